@@ -1,0 +1,30 @@
+"""A charge, divided among the kinds of token that it paid for."""
+
+from typing import NamedTuple
+
+from tokenweir.usage import Usage
+
+# In hundredths of the rate for uncached input. Claude's prices have these ratios, and most others are near.
+_USUAL_RATES = (100, 10, 125, 500)
+
+
+class TokenCosts(NamedTuple):
+    """What each kind of token cost in a charge. The rest of the charge is fees, such as for searches."""
+
+    uncached_input_nano_usd: int = 0
+    cache_read_nano_usd: int = 0
+    cache_write_nano_usd: int = 0
+    output_nano_usd: int = 0
+
+
+def estimate_token_costs(usage: Usage, cost_nano_usd: int) -> TokenCosts:
+    """Divides a charge by the usual ratios between rates, for when the rates behind it are not known."""
+    tokens = (
+        usage.uncached_input_tokens,
+        usage.cache_read_tokens,
+        usage.cache_write_tokens,
+        usage.output_tokens,
+    )
+    weights = [count * rate for count, rate in zip(tokens, _USUAL_RATES, strict=True)]
+    total = sum(weights) or 1
+    return TokenCosts(*(cost_nano_usd * weight // total for weight in weights))

@@ -25,6 +25,8 @@ class Principal(NamedTuple):
     settings: TeamSettings
     # Whether the places where an SDK puts a key hold the caller's own provider key, and no team key.
     has_provider_key: bool
+    user: str = ""  # from a sign-in token, so that nothing else in the request can name another
+    reports: bool = False  # may read the team's users, sessions and single calls
 
 
 NOBODY = Principal("", "", TeamSettings(), has_provider_key=False)  # until a call is identified

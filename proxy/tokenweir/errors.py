@@ -44,9 +44,14 @@ class Refusal(Exception):
         self.__context__ = self.__cause__ = None
         return self.with_traceback(None)
 
+    @property
+    def figures_and_remedy(self) -> str:
+        """All that the caller is told, but for the code."""
+        return self.message
+
     def __str__(self) -> str:
         # LangChain recognises an overflow by the code at the end of the message.
-        return f"{self.message} ({self.code})"
+        return f"{self.figures_and_remedy} ({self.code})"
 
 
 class ContextOverflow(Refusal):
@@ -58,8 +63,9 @@ class ContextOverflow(Refusal):
         self.input_tokens = input_tokens
         self.limit_tokens = limit_tokens
 
-    def __str__(self) -> str:
-        return f"{self.input_tokens} tokens > {self.limit_tokens} maximum. {super().__str__()}"
+    @property
+    def figures_and_remedy(self) -> str:
+        return f"{self.input_tokens} tokens > {self.limit_tokens} maximum. {self.message}"
 
 
 class ConfigError(Exception):

@@ -11,7 +11,14 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from tokenweir.admin.access import json_reply
 from tokenweir.errors import Refusal
 from tokenweir.server.gateway import Gateway
-from tokenweir.telemetry.metrics import OTHER, Load, availability_gauge, budget_gauges, load_gauges
+from tokenweir.telemetry.metrics import (
+    OTHER,
+    Load,
+    availability_gauge,
+    budget_gauges,
+    load_gauges,
+    sample_families,
+)
 from tokenweir.telemetry.sinks import Telemetry
 
 # Prometheus sends this with every scrape, and so do the agents that stand in for it.
@@ -59,6 +66,8 @@ class Monitoring:
             ]
         loads = self.loads()
         gauges = [*load_gauges(loads), availability_gauge(self.gateway.setup.config, loads)]
+        samples = [*self.telemetry.samples(), *(sample for load in loads for sample in load.samples)]
+        gauges += sample_families(samples)
         scraper = (request.remote or "") if _SCRAPE_HEADER in request.headers else None
         async with self._rendering:  # thousands of teams take seconds
             body = await asyncio.to_thread(

@@ -7,7 +7,6 @@ from tokenweir.apis.fields import as_object, as_text
 from tokenweir.prompt import Json
 
 _HEADERS = (
-    "x-tokenweir-session",
     "x-claude-code-session-id",
     "session-id",  # Codex
     "session_id",
@@ -16,7 +15,12 @@ _HEADERS = (
 _CLAUDE_CODE_SESSION = re.compile(r'(?:"session_id": ?"|_session_)([\w-]+)')
 
 
-def session_in_headers(headers: Mapping[str, str]) -> str | None:
+def session_in_headers(headers: Mapping[str, str], configured_header: str | None = None) -> str | None:
+    """The session by the proxy's own header, else by the configured one, else as known clients send it."""
+    if session := headers.get("x-tokenweir-session") or (
+        configured_header and headers.get(configured_header)
+    ):
+        return session
     for name in _HEADERS:
         if session := headers.get(name):
             return session

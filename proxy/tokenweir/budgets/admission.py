@@ -12,9 +12,9 @@ from tokenweir.budgets.messages import not_priced, refusal_for, still_moving
 from tokenweir.budgets.wait_queues import Place, WaitQueues
 from tokenweir.errors import Code, Refusal
 from tokenweir.store.connection import Answer, StoreConnection, store_unavailable
-from tokenweir.store.entries import Outcome, Renewal, Reservation, Verdict
+from tokenweir.store.entries import Outcome, Renewal, Reservation, Settlement, Verdict
 
-_Settle = Callable[[Reservation, Charge | None], Answer]
+_Settle = Callable[[Settlement], Answer]
 
 
 class Hold:
@@ -23,10 +23,11 @@ class Hold:
     def __init__(self, admission: Admission, reservation: Reservation, settle: _Settle) -> None:
         self.admission = admission
         self.remaining = admission.remaining  # before the call; after it, once the hold is closed
+        self.settlement: Settlement | None = None  # what the ledger was told, once it is closing
         self._reservation = reservation
         self._settle = settle
         self._charge: Charge | None = None
-        self._settlement: Answer | None = None
+        self._answer: Answer | None = None
 
     def charge(self, charge: Charge) -> None:
         """Sets what the call pays when the hold is closed. Without this it pays nothing."""
@@ -38,8 +39,10 @@ class Hold:
 
     def begin_closing(self) -> Answer:
         """Queues the settlement, so that it reaches the store before whatever is queued next."""
-        self._settlement = self._settlement or self._settle(self._reservation, self._charge)
-        return self._settlement
+        if self._answer is None:
+            self.settlement = settlement_for(self._reservation, self._charge)
+            self._answer = self._settle(self.settlement)
+        return self._answer
 
 
 class AdmissionControl:
@@ -177,10 +180,10 @@ class AdmissionControl:
         self._in_flight[reservation.hold_id] = reservation
         return Hold(admission, reservation, self._settle)
 
-    def _settle(self, reservation: Reservation, charge: Charge | None) -> Answer:
-        del self._in_flight[reservation.hold_id]
-        answer = self._store.submit(settlement_for(reservation, charge))
-        self._queues.wake(reservation.accounts)  # whoever wakes is queued behind this settlement
+    def _settle(self, settlement: Settlement) -> Answer:
+        del self._in_flight[settlement.hold_id]
+        answer = self._store.submit(settlement)
+        self._queues.wake(settlement.accounts)  # whoever wakes is queued behind this settlement
         return answer
 
     def _admit(

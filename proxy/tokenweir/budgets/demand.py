@@ -13,6 +13,7 @@ class Caller(NamedTuple):
     team: str
     key_name: str = ""
     user: str = ""  # requests with none share one balance
+    session: str = ""
 
 
 class Demand(NamedTuple):
@@ -35,6 +36,7 @@ class Charge(NamedTuple):
     usage: Usage
     cost_nano_usd: int
     estimated: bool = False
+    is_priced: bool = True  # otherwise its cost is unknown, and counts as nothing
 
 
 class Remaining(NamedTuple):

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 from types import MappingProxyType
 from typing import Annotated, Any, Literal, Self
@@ -10,8 +9,10 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
+from tokenweir.config.extras import require_extra
 from tokenweir.config.problems import suggestion
 from tokenweir.config.values import (
+    HEADER_NAME,
     AnyCase,
     Credential,
     Name,
@@ -61,7 +62,6 @@ PROVIDERS = (
 )
 _PROVIDER_ALIASES = {"gemini": "google", "vertex": "google", "bedrock": "aws", "xai": "x-ai"}
 
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CREDENTIAL_HEADER = re.compile(r"authorization|key$|token$|secret", re.IGNORECASE)
 _AZURE_HOST = re.compile(r"\.azure\.(?:com|us|cn)$")
 _AWS_REGION = re.compile(r"bedrock-[a-z-]+\.([a-z]{2}(?:-[a-z]+)+-\d+)\.")
@@ -181,7 +181,7 @@ class Upstream(Section):
     @classmethod
     def _header_names(cls, headers: Any) -> Any:
         if isinstance(headers, Mapping) and not all(
-            _HEADER_NAME.fullmatch(str(name)) and value not in (None, "") for name, value in headers.items()
+            HEADER_NAME.fullmatch(str(name)) and value not in (None, "") for name, value in headers.items()
         ):
             raise ValueError("write each header as `Name: value`, with a space after the colon")
         return headers
@@ -195,13 +195,7 @@ def _check_cloud_auth(upstream: Upstream) -> None:
         raise ValueError("auth: cloud needs the region to sign for, such as region: us-east-1")
     if cloud == "google" and not upstream.project:
         raise ValueError("auth: cloud needs the project to bill, such as project: my-project")
-    try:
-        distribution(_CLOUD_LIBRARIES[cloud])
-    except PackageNotFoundError:
-        command = f"pip install '.[{cloud}]'"
-        raise ValueError(
-            f"auth: cloud needs tokenweir[{cloud}]; in a clone of tokenweir, run {command}"
-        ) from None
+    require_extra("auth: cloud", cloud, _CLOUD_LIBRARIES[cloud])
 
 
 class PriceList(Section):

@@ -1,5 +1,6 @@
 """The whole configuration file."""
 
+import functools
 import ipaddress
 import re
 import ssl
@@ -20,8 +21,13 @@ from pydantic import (
 )
 
 from tokenweir.config.environment import substitute_variables
+from tokenweir.config.extras import require_extra
+from tokenweir.config.history import HistorySettings
+from tokenweir.config.identity import Identity
 from tokenweir.config.messages import reword
 from tokenweir.config.models import ModelSettings, Upstream
+from tokenweir.config.notify import Webhook
+from tokenweir.config.prices import PriceSettings
 from tokenweir.config.problems import InvalidConfig, Problem, suggestion
 from tokenweir.config.references import model_problems, organization_problems, team_problems
 from tokenweir.config.teams import Organization, Team, TeamSettings
@@ -31,6 +37,7 @@ from tokenweir.config.values import (
     Credential,
     Name,
     OneOrCommaSeparated,
+    OneOrMany,
     PemFile,
     Port,
     PositiveQuantity,
@@ -142,6 +149,19 @@ class Limits(Section):
     client_timeout_seconds: Seconds = 60
 
 
+class TelemetrySettings(Section):
+    """What is exported beside the metrics and the log."""
+
+    spans: bool = False  # the standard OTEL_* variables say where
+
+    @field_validator("spans")
+    @classmethod
+    def _sdk_is_installed(cls, spans: bool) -> bool:
+        if spans:
+            require_extra("this", "otel", "opentelemetry-sdk", "opentelemetry-exporter-otlp-proto-http")
+        return spans
+
+
 def _public_upstreams() -> dict[str, Upstream]:
     return {
         "openai": Upstream(api="openai", base_url="https://api.openai.com/v1"),
@@ -163,9 +183,20 @@ class Config(Section):
     team_defaults: TeamSettings = TeamSettings()
     teams: dict[Name, Team] = Field(default_factory=dict)  # with `team_defaults` filled in
     limits: Limits = Limits()
+    prices: PriceSettings = PriceSettings()
+    history: HistorySettings = HistorySettings()
+    telemetry: TelemetrySettings = TelemetrySettings()
+    identity: Identity = Identity()
+    notify: Annotated[tuple[Webhook, ...], OneOrMany] = ()
 
     def team(self, name: str) -> TeamSettings:
         return self.teams.get(name, self.team_defaults)
+
+    @functools.cached_property
+    def organization_of_team(self) -> dict[str, str]:
+        return {
+            team: name for name, organization in self.organizations.items() for team in organization.teams
+        }
 
     def check_exposure(self) -> None:
         """Refuse to lend a provider key to anyone who can reach the port."""

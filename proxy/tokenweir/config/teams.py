@@ -3,9 +3,9 @@
 import hashlib
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, SecretStr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from tokenweir.config.problems import suggestion
 from tokenweir.config.values import (
@@ -20,11 +20,13 @@ from tokenweir.config.values import (
     Section,
     Usd,
 )
+from tokenweir.tags import MAX_NAME_CHARS, MAX_TAGS, MAX_VALUE_CHARS
 
 Period = Literal["hour", "day", "week", "month", "total"]
 Unit = Literal["usd", "tokens"]
 Overflow = Literal["trim", "reject"]
 TrimStrategy = Literal["oldest", "essentials"]
+RouteGroup = Literal["images", "audio", "rerank", "batches", "realtime"]
 
 PASS_THROUGH_PRESETS = ("conversations", "stored_responses", "files")
 
@@ -75,6 +77,7 @@ class TeamKey(Section):
 
     name: str  # spend follows the name across rotation
     sha256: SecretStr  # lower-case hex; the key itself is not kept
+    reports: bool = False  # it may see the team's users, sessions and single calls
 
 
 class WrittenKey(Section):
@@ -82,6 +85,7 @@ class WrittenKey(Section):
 
     name: Name | None = None
     key: Credential
+    reports: bool = False
 
     def hashed(self) -> TeamKey:
         key = self.key.get_secret_value()
@@ -95,7 +99,7 @@ class WrittenKey(Section):
             digest = hashlib.sha256(key.encode()).hexdigest()
         # Hashed again, so that a name in a report shows no part of what the proxy compares.
         name = self.name or "key-" + hashlib.sha256(f"name:{digest}".encode()).hexdigest()[:8]
-        return TeamKey(name=name, sha256=SecretStr(digest))
+        return TeamKey(name=name, sha256=SecretStr(digest), reports=self.reports)
 
 
 def _team_key(value: Any) -> TeamKey:
@@ -127,6 +131,28 @@ def _model_pattern(name: str) -> str:
     return "*" if name.lower() == "all" else name
 
 
+def _route_groups(words: tuple[str, ...]) -> tuple[str, ...]:
+    groups = get_args(RouteGroup)
+    for word in words:
+        if word not in (*groups, "all"):
+            raise ValueError(f"expected all, or some of {', '.join(groups)}{suggestion(word, groups)}")
+    return groups if "all" in words else words
+
+
+def _label_name(name: str) -> str:
+    if len(name) > MAX_NAME_CHARS or "," in name or "=" in name:
+        raise ValueError(f"a label's name has up to {MAX_NAME_CHARS} characters, and no comma or =")
+    return name
+
+
+_RouteGroups = Annotated[
+    tuple[Annotated[str, AnyCase], ...], AfterValidator(_route_groups), OneOrCommaSeparated
+]
+_Labels = dict[
+    Annotated[Name, AfterValidator(_label_name)], Annotated[Name, Field(max_length=MAX_VALUE_CHARS)]
+]
+
+
 class TeamSettings(Section):
     """The settings that a team has, and that `team_defaults` can give to all."""
 
@@ -149,6 +175,8 @@ class TeamSettings(Section):
     budget_wait_seconds: Seconds = 10
     rate_limits: RateLimits = RateLimits()
     pass_through: Annotated[tuple[Annotated[str, AfterValidator(_route)], ...], OneOrCommaSeparated] = ()
+    allow_routes: _RouteGroups = ()  # each is a `RouteGroup`
+    labels: _Labels = Field(default_factory=dict, max_length=MAX_TAGS)  # reported like tags
 
 
 class Team(TeamSettings):
@@ -157,13 +185,15 @@ class Team(TeamSettings):
     keys: Annotated[tuple[Annotated[TeamKey, BeforeValidator(_team_key)], ...], OneOrMany] = ()
 
     def with_defaults(self, defaults: TeamSettings) -> Self:
-        """Fill in what the team leaves out. Rate limits merge one by one; a list replaces the default's."""
+        """Fill in what the team leaves out. Rate limits and labels merge; a list replaces the default's."""
         inherited = {
             name: getattr(defaults, name) for name in defaults.model_fields_set - self.model_fields_set
         }
         if "rate_limits" in defaults.model_fields_set & self.model_fields_set:
             own = self.rate_limits.model_dump(exclude_unset=True)
             inherited["rate_limits"] = defaults.rate_limits.model_copy(update=own)
+        if self.labels and defaults.labels:
+            inherited["labels"] = defaults.labels | self.labels
         return self.model_copy(update=inherited) if inherited else self
 
 

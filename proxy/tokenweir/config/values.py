@@ -18,6 +18,8 @@ from pydantic import (
     model_validator,
 )
 
+HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
 _EMPTY = (None, "")
 
 
@@ -71,6 +73,7 @@ _SECONDS: dict[str, int | Decimal] = {
     **dict.fromkeys(("", "s", "sec", "second", "seconds"), 1),
     **dict.fromkeys(("m", "min", "minute", "minutes"), 60),
     **dict.fromkeys(("h", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), 86_400),
 }
 
 
@@ -173,6 +176,15 @@ def _path_segment(name: str) -> str:
     return name
 
 
+def _header_name(name: str) -> str:
+    name = name.removesuffix(":").lower()
+    if not HEADER_NAME.fullmatch(name):
+        raise ValueError("expected the name of a header, such as x-user-id")
+    if re.search(r"^(?:proxy-)?authorization$|^cookie$|(?:api|tokenweir)-key$", name):
+        raise ValueError("this header holds a key, which would then be recorded; name another")
+    return name
+
+
 def _pem_file(path: Path, info: ValidationInfo) -> Path:
     if "-----BEGIN" in str(path):
         raise ValueError("expected the path of a PEM file, not its contents")
@@ -198,5 +210,6 @@ Percent = Annotated[Decimal, Field(ge=0, le=1000), BeforeValidator(_percent)]
 Port = Annotated[int, Field(ge=0, le=65535), BeforeValidator(_quantity)]
 Name = Annotated[str, AfterValidator(_name)]
 PathSegment = Annotated[str, AfterValidator(_path_segment)]
+HeaderName = Annotated[str, AfterValidator(_header_name)]
 PemFile = Annotated[Path, AfterValidator(_pem_file)]
 Credential = Annotated[SecretStr, AfterValidator(_credential)]

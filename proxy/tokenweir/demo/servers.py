@@ -47,6 +47,8 @@ async def running_servers(teams: dict[str, Json]) -> AsyncIterator[DemoServers]:
         config = _config(await serve(provider_app()), folder, teams | history.sample_teams())
         await history.write_history(config)
         telemetry = Telemetry(config)
+        await telemetry.start()
+        stack.push_async_callback(telemetry.close)
         gateway = Gateway(config, telemetry.write)
         proxy_url = await serve(proxy_app(gateway))
         notice = f"This is the demo, and no provider is billed. {SAMPLE_NOTICE}"

@@ -41,6 +41,7 @@ class Traits(NamedTuple):
     stream: bool
     background: bool
     user: str | None
+    session: str | None  # by the headers, or else the body
     previous_response_id: str | None
     choices: int
     is_list: bool  # of separate inputs, and not a conversation
@@ -95,15 +96,16 @@ def _traits(raw: RawRequest, router: Router, prompt: Prompt) -> Traits:
     body = prompt.body
     name = raw.path_model or as_text(body.get("model"))
     targets = router.targets(name, raw.cloud or raw.api.vendor, raw.path.startswith("/openai/"))
-    preferred = targets.listed
+    preferred, session = targets.listed, raw.session or session_in_body(body)
     if targets.is_spread:
-        key = conversation_key(prompt, raw.session or session_in_body(body)) or raw.body
+        key = conversation_key(prompt, session) or raw.body
         preferred = targets.spread(raw.team_name, key)
     return Traits(
         model_name=name,
         stream=prompt.stream or raw.path.endswith(_STREAM_ACTIONS),
         background=prompt.background,
         user=prompt.user,
+        session=session,
         previous_response_id=prompt.previous_response_id,
         choices=prompt.choices,
         is_list=prompt.shape != "conversation",

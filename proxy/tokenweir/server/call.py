@@ -11,7 +11,7 @@ from aiohttp import web
 from tokenweir.apis.routes import Route
 from tokenweir.auth.authenticator import NOBODY, Principal
 from tokenweir.budgets.admission import Hold
-from tokenweir.budgets.demand import Remaining
+from tokenweir.budgets.demand import Caller, Remaining
 from tokenweir.config import Limits, UpstreamApi, Vendor
 from tokenweir.errors import Refusal
 from tokenweir.planning.plan import Plan
@@ -45,12 +45,14 @@ class Call:
     route: Route = _NO_ROUTE
     principal: Principal = NOBODY
     is_dry_run: bool = False
+    user: str | None = None  # by the credential, else the headers, else the body
+    session: str | None = None
 
     read_at: float = 0  # when the whole body was here
     targets: tuple[Target, ...] = ()  # that may serve it, the preferred one first
     plan: Plan | None = None  # for the first attempt
     would: str | None = None  # in observe mode, the first thing that enforcing would have done
-    hold: Hold | None = None  # for the target that is being tried
+    holds: list[Hold] = field(default_factory=list)  # one for each target that was tried
     waited_seconds: float = 0  # for other calls' holds
     remaining: Remaining = _NOTHING_KNOWN
     attempts: list[Attempt] = field(default_factory=list)
@@ -60,10 +62,24 @@ class Call:
     status: int | None = None
     response: web.StreamResponse | None = None  # once the caller has had its first byte
     failure: str | None = None  # a refusal's code, or "client_closed"
+    refusal: Refusal | None = None
 
     @property
     def limits(self) -> Limits:
         return self.setup.config.limits
+
+    @property
+    def caller(self) -> Caller:
+        return Caller(self.principal.team, self.principal.key_name, self.user or "", self.session or "")
+
+    @property
+    def hold(self) -> Hold | None:
+        """The hold for the target that is being tried."""
+        return self.holds[-1] if self.holds else None
+
+    @property
+    def latest_plan(self) -> Plan | None:
+        return self.attempts[-1].plan if self.attempts else self.plan
 
     @property
     def observes(self) -> bool:

@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from tokenweir.budgets.demand import Caller, Charge, Demand
+from tokenweir.budgets.demand import Charge, Demand
 from tokenweir.errors import Code, Refusal
 from tokenweir.planning.plan import Plan
 from tokenweir.server import phases
@@ -26,7 +26,8 @@ async def reserve_hold(call: Call, plan: Plan) -> Plan:
         if refusal.code == Code.BUDGET_BUSY:
             call.waited_seconds += time.monotonic() - asked_at
         raise
-    call.hold, call.remaining = hold, hold.remaining
+    call.holds.append(hold)
+    call.remaining = hold.remaining
     call.waited_seconds += hold.admission.waited_seconds
     call.note_would(hold.admission.would)
     return plan.with_cap(hold.admission.cap)
@@ -71,9 +72,8 @@ async def count_request(call: Call) -> None:
 
 def demand_for(call: Call, plan: Plan) -> Demand:
     model, prices, at = plan.model, plan.model.prices, call.priced_at
-    user = call.request.headers.get("x-tokenweir-user") or plan.traits.user or ""
     return Demand(
-        Caller(call.principal.team, call.principal.key_name, user),
+        call.caller,
         model=model.ledger_name,
         upstream=model.upstream or "",
         input_tokens=plan.forwarded.tokens,
@@ -83,6 +83,20 @@ def demand_for(call: Call, plan: Plan) -> Demand:
         plain_rates=prices.plain_rates(plan.forwarded.tokens, at) if prices else None,
         highest_rates=prices.highest_rates(plan.max_input_tokens, plan.surcharges, at) if prices else None,
     )
+
+
+def total_charge(attempts: list[Attempt]) -> Charge | None:
+    """The sum of the attempts' charges. There are several only after one has timed out."""
+    charges = [attempt.charge for attempt in attempts if attempt.charge]
+    if len(charges) < 2:
+        return charges[0] if charges else None
+    usage = Usage(
+        sum(charge.usage.uncached_input_tokens for charge in charges),
+        sum(charge.usage.cache_read_tokens for charge in charges),
+        sum(charge.usage.cache_write_tokens for charge in charges),
+        sum(charge.usage.output_tokens for charge in charges),
+    )
+    return Charge(usage, sum(charge.cost_nano_usd for charge in charges), estimated=True)
 
 
 def cache_savings_nano_usd(call: Call, attempt: Attempt, charge: Charge) -> int:

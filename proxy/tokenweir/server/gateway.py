@@ -15,6 +15,7 @@ from tokenweir.planning.planner import Planner
 from tokenweir.planning.targets import Router
 from tokenweir.runtime.offload import Offload
 from tokenweir.runtime.tasks import Tasks
+from tokenweir.samples import Sample
 from tokenweir.server.recent import Recent
 from tokenweir.server.reply_memory import ReplyMemory
 from tokenweir.server.request_body import RequestBodies
@@ -112,7 +113,12 @@ class Gateway:
             store.spool.charges,
             store.is_up,
             failing_targets=frozenset((target.upstream, target.entry) for target in self.health.failing),
+            samples=self.samples(),
         )
+
+    def samples(self) -> tuple[Sample, ...]:
+        """The series of this process's background work."""
+        return ()
 
     def release(self, call: object, team: str) -> None:
         """Gives back all that a finished call still has of what is shared."""

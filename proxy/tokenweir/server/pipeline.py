@@ -4,13 +4,13 @@ import asyncio
 
 from aiohttp import web
 
-from tokenweir.server.announcements import record_call
 from tokenweir.server.browsers import answer_without_key
 from tokenweir.server.call import Call
 from tokenweir.server.charging import settle_hold
 from tokenweir.server.dry_run import answer_dry_run
 from tokenweir.server.gateway import Gateway
 from tokenweir.server.reading import identify_caller, read_request
+from tokenweir.server.recording import record_call
 from tokenweir.server.relay import relay_stream, send_attempt
 from tokenweir.server.responses import answer_failure, answer_with_reply
 from tokenweir.server.retries import plan_retry

@@ -36,6 +36,7 @@ def identify_caller(call: Call) -> None:
         route = route.without_cloud()
     call.route, call.api = route, route.cloud or route.vendor or by_headers
     call.principal = call.setup.authenticator.identify(request)
+    _read_user_and_session(call)
     # Any value but a plain "no" counts: a mistyped dry run must not spend money.
     call.is_dry_run = request.headers.get("x-tokenweir-dry-run", "").strip().lower() not in _NO
     query = request.rel_url.raw_query_string
@@ -58,13 +59,22 @@ async def read_request(call: Call, api: WireApi) -> PendingRequest:
         call.observes,
         team,
         route.cloud,
-        session_in_headers(headers) if call.setup.router.routes_by_model else None,
+        call.session,
         headers.get(TIER_HEADER) or headers.get(_VERTEX_TIER_HEADER),
         headers.get("anthropic-version"),
     )
     request = PendingRequest(raw, call.setup.planner, gateway.offload)
     await request.parse()
+    call.user, call.session = call.user or request.traits.user, request.traits.session
     return request
+
+
+def _read_user_and_session(call: Call) -> None:
+    headers, identity = call.request.headers, call.setup.config.identity
+    call.user = call.principal.user or headers.get("x-tokenweir-user")
+    if identity.user_header and not call.user:
+        call.user = headers.get(identity.user_header)
+    call.session = session_in_headers(headers, identity.session_header)
 
 
 def _settings_for(call: Call) -> TeamSettings:

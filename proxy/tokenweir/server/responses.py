@@ -86,7 +86,7 @@ async def _begin(call: Call, status: int, headers: CIMultiDict[str]) -> web.Stre
 
 
 def _refuse(call: Call, refusal: Refusal) -> web.StreamResponse:
-    call.failure = refusal.code
+    call.failure, call.refusal = refusal.code, refusal
     if call.response is not None:
         return _break_off(call, call.response)
     if refusal.code == Code.CONTEXT_LENGTH_EXCEEDED and _is_codex_stream(call):

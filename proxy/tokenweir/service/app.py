@@ -21,8 +21,15 @@ _UPLOAD_SECONDS = 5
 def create_app(config: Config) -> web.Application:
     """The proxy. It opens no port: run it, or mount it with `add_subapp`."""
     telemetry = Telemetry(config)
+
+    async def run_sinks(_: web.Application) -> AsyncIterator[None]:
+        await telemetry.start()
+        yield
+        await telemetry.close()
+
     app = proxy_app(Gateway(config, telemetry.write))
     app[TELEMETRY] = telemetry
+    app.cleanup_ctx.insert(0, run_sinks)  # so that they outlast the last call
     return app
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import signal
 import ssl
@@ -17,6 +18,7 @@ from tokenweir.server.gateway import Gateway
 from tokenweir.service.app import proxy_app, stop_proxy
 from tokenweir.service.listening import listen, settle_memory, tls_context, url_of
 from tokenweir.service.workers import WorkerPool
+from tokenweir.telemetry.metrics import Load
 from tokenweir.telemetry.sinks import Telemetry
 
 log = logging.getLogger(__name__)
@@ -63,6 +65,8 @@ async def running(config: Config, workers: int = 1) -> AsyncIterator[Service]:
             "--workers needs Redis, so that all workers keep one ledger. Set store.url to redis://HOST."
         )
     async with contextlib.AsyncExitStack() as admin_stack, contextlib.AsyncExitStack() as proxy_stack:
+        await telemetry.start()
+        admin_stack.push_async_callback(telemetry.close)
         pool, tls = None, tls_context(config.listen.tls)
         if workers > 1:
             pool = WorkerPool(config, telemetry, workers)
@@ -77,7 +81,7 @@ async def running(config: Config, workers: int = 1) -> AsyncIterator[Service]:
             )
             proxy_stack.push_async_callback(stop_proxy, proxy)
             port = proxy.addresses[0][1]
-        app = admin_app(gateway, telemetry, pool.loads if pool else lambda: [gateway.load()])
+        app = admin_app(gateway, telemetry, functools.partial(_loads, gateway, pool))
         admin = await listen(app, config.admin.host, config.admin.port, "--admin-port or admin.port")
         admin_stack.push_async_callback(admin.cleanup)
         try:
@@ -86,6 +90,11 @@ async def running(config: Config, workers: int = 1) -> AsyncIterator[Service]:
             yield Service(proxy_url, admin_url, gateway, telemetry, pool, tls)
         finally:
             gateway.is_draining = True
+
+
+def _loads(gateway: Gateway, pool: WorkerPool | None) -> list[Load]:
+    """The workers' parent serves no calls, but has background work of its own."""
+    return [*pool.loads(), Load(samples=gateway.samples())] if pool else [gateway.load()]
 
 
 async def serve(load: Callable[[], Config], workers: int, on_ready: Callable[[Service], None]) -> None:

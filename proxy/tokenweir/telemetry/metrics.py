@@ -12,6 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from tokenweir.budgets.balances import BudgetStatus
 from tokenweir.config import Config
 from tokenweir.money import NANO_PER_USD
+from tokenweir.samples import Sample
 from tokenweir.telemetry.log import dropped_log_lines
 from tokenweir.telemetry.record import CallRecord, Forwarding, Spend
 
@@ -39,6 +40,7 @@ class Load(NamedTuple):
     store_up: bool = True
     failing_targets: frozenset[tuple[str | None, str | None]] = frozenset()  # by upstream and key of `models`
     dropped_lines: int = 0  # by a worker: its own messages, and records that its parent did not take
+    samples: tuple[Sample, ...] = ()
 
 
 class Metrics:
@@ -77,6 +79,9 @@ class Metrics:
         self._savings = labelled_counter("cache_savings_usd", "Dollars that cache reads saved.", spender)
         self._estimates = labelled_counter(
             "estimated_charges", "Charges made without a provider's usage.", spender
+        )
+        self._unpriced = labelled_counter(
+            "unpriced_requests", "Billed requests whose price is unknown.", spender
         )
         self._trims = labelled_counter("trimmed_requests", "Requests that were trimmed.", spender)
         self._trimmed = labelled_counter("trimmed_tokens", "Tokens that trimming removed.", spender)
@@ -136,28 +141,31 @@ class Metrics:
         ):
             if value is not None:
                 histogram(model).observe(value)
-        if forwarding and spend:
-            self._observe_spend(forwarding, spend, team, model, sums)
+        if spend:
+            self._observe_spend(spend, team, model, sums)
+            if forwarding:
+                self._observe_parts(forwarding, team, model, sums)
 
-    def _observe_spend(
-        self, forwarding: Forwarding, spend: Spend, team: str, model: str, sums: _Sums
-    ) -> None:
+    def _observe_spend(self, spend: Spend, team: str, model: str, sums: _Sums) -> None:
         usage = spend.usage
-        system, tools, media = forwarding.system_tokens, forwarding.tool_tokens, forwarding.media_tokens
-        for counter, label, amount in (
-            (self._tokens, "uncached_input", usage.uncached_input_tokens),
-            (self._tokens, "cache_read", usage.cache_read_tokens),
-            (self._tokens, "cache_write", usage.cache_write_tokens),
-            (self._tokens, "output", usage.output_tokens),
-            (self._parts, "system", system),
-            (self._parts, "tools", tools),
-            (self._parts, "media", media),
-            (self._parts, "messages", forwarding.tokens - system - tools - media),
+        for kind, tokens in (
+            ("uncached_input", usage.uncached_input_tokens),
+            ("cache_read", usage.cache_read_tokens),
+            ("cache_write", usage.cache_write_tokens),
+            ("output", usage.output_tokens),
         ):
-            sums[counter(team, model, label)] += max(0, amount)
+            sums[self._tokens(team, model, kind)] += max(0, tokens)
         sums[self._cost(team, model)] += spend.cost_nano_usd / NANO_PER_USD
         sums[self._savings(team, model)] += spend.cache_savings_nano_usd / NANO_PER_USD
         sums[self._estimates(team, model)] += spend.estimated
+        if not spend.is_priced:
+            sums[self._unpriced(team, model)] += 1
+
+    def _observe_parts(self, forwarding: Forwarding, team: str, model: str, sums: _Sums) -> None:
+        system, tools, media = forwarding.system_tokens, forwarding.tool_tokens, forwarding.media_tokens
+        messages = max(0, forwarding.tokens - system - tools - media)
+        for part, tokens in (("system", system), ("tools", tools), ("media", media), ("messages", messages)):
+            sums[self._parts(team, model, part)] += tokens
 
     def render(self, gauges: Iterable[Metric], scraper: str | None = None) -> bytes:
         """The exposition. `scraper` identifies a Prometheus; anyone else always gets the current values."""
@@ -203,6 +211,20 @@ def load_gauges(loads: list[Load]) -> Iterator[Metric]:
     yield CounterMetricFamily(
         "tokenweir_dropped_log_lines", "Log lines that nobody read in time.", dropped_lines
     )
+
+
+def sample_families(samples: Iterable[Sample]) -> Iterable[Metric]:
+    """The series of these samples, each with its processes' values combined."""
+    values: defaultdict[Sample, list[float]] = defaultdict(list)
+    for sample in samples:
+        values[sample._replace(value=0)].append(sample.value)
+    families: dict[str, Metric] = {}
+    for series, of_processes in values.items():
+        name, is_counter = f"tokenweir_{series.name}", series.kind == "counter"
+        family = families.setdefault(name, Metric(name, series.help, "counter" if is_counter else "gauge"))
+        combine = min if series.kind == "min" else max if series.kind == "max" else sum
+        family.add_sample(name + "_total" * is_counter, dict(series.labels), combine(of_processes))
+    return families.values()
 
 
 def availability_gauge(config: Config, loads: list[Load]) -> Metric:

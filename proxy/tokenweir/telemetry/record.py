@@ -1,11 +1,28 @@
-"""What is kept of a call: its log line, and the source of its metrics. It has no prompt text and no key."""
+"""What is kept of a call: its log line, and the source of its metrics, history and span.
 
+It has no prompt text and no key.
+"""
+
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from tokenweir.money import format_usd
 from tokenweir.prompt import Json
+from tokenweir.store.entries import Settlement
+from tokenweir.token_costs import TokenCosts
 from tokenweir.usage import Usage
+
+
+class Received(NamedTuple):
+    """The request as it arrived, and its limit. It is kept where the request was trimmed or never sent."""
+
+    tokens: int
+    system_tokens: int
+    tool_tokens: int
+    media_tokens: int
+    input_limit: int | None
+    limit_source: str | None  # "model", or the team's "max_input_tokens"
 
 
 class Forwarding(NamedTuple):
@@ -30,6 +47,8 @@ class Spend(NamedTuple):
     estimated: bool
     cache_savings_nano_usd: int
     count_ratio: float | None  # billed input over counted input, where that says how good the count was
+    is_priced: bool = True
+    token_costs: TokenCosts | None = None
 
 
 class AttemptRecord(NamedTuple):
@@ -40,7 +59,11 @@ class AttemptRecord(NamedTuple):
     outcome: str
     status: int | None
     seconds: float
-    cost_nano_usd: int | None  # None if it was not charged
+    cost_nano_usd: int | None  # None if it was not charged, or has no price
+    offset_seconds: float = 0  # from the start of the call
+    provider: str | None = None  # the upstream's genai-prices id
+    provider_request_id: str | None = None
+    reply_model: str | None = None  # as the reply names it
 
     def to_json(self) -> Json:
         entry: Json = {"upstream": self.upstream, "model": self.model, "outcome": self.outcome}
@@ -62,6 +85,14 @@ class CallRecord(NamedTuple):
     status: int | None = None
     team: str | None = None
     key_name: str | None = None
+    organization: str | None = None
+    user: str | None = None
+    session: str | None = None
+    tags: Mapping[str, str] | None = None  # with the team's labels
+    message: str | None = None  # a refusal's
+    traceparent: str | None = None  # the caller's
+    tracestate: str | None = None
+    trace_id: str | None = None
 
     model: str | None = None  # as requested
     model_label: str = "other"
@@ -70,8 +101,10 @@ class CallRecord(NamedTuple):
     stream: bool = False
     would: str | None = None
     attempts: tuple[AttemptRecord, ...] = ()
+    received: Received | None = None
     forwarding: Forwarding | None = None
     spend: Spend | None = None
+    settlements: tuple[Settlement, ...] = ()  # exactly what the ledger was told
 
     duration_seconds: float = 0
     waited_seconds: float = 0
@@ -89,19 +122,34 @@ class CallRecord(NamedTuple):
             "request_id": self.request_id,
             "team": self.team,
             "key_name": self.key_name or None,
+            "organization": self.organization,
+            "user": self.user,
+            "session": self.session,
+            "tags": self.tags,
             "route": self.route,
             "model": self.model,
             "upstream": self.upstream,
             "outcome": self.outcome,
             "status": self.status,
+            "message": self.message,
             "would": self.would,
             "stream": self.stream or None,
             "tokenizer": self.tokenizer,
             "retried": len(self.attempts) > 1 or None,
             "attempts": [attempt.to_json() for attempt in self.attempts] or None,
+            "provider_request_id": self.attempts[-1].provider_request_id if self.attempts else None,
+            "trace_id": self.trace_id,
             "duration_ms": round(self.duration_seconds * 1000, 1),
             "waited_ms": round(self.waited_seconds * 1000, 1) or None,
         }
+        if prompt := self.forwarding or self.received:
+            system, tools, media = prompt.system_tokens, prompt.tool_tokens, prompt.media_tokens
+            messages = max(0, prompt.tokens - system - tools - media)
+            line["breakdown"] = {"system": system, "tools": tools, "messages": messages, "media": media}
+        if received := self.received:
+            line["received_tokens"] = received.tokens
+            line["input_limit"] = received.input_limit
+            line["limit_source"] = received.limit_source
         if forwarding := self.forwarding:
             line["counted_tokens"] = forwarding.tokens
             line["output_cap"] = forwarding.output_cap
@@ -114,6 +162,7 @@ class CallRecord(NamedTuple):
             line["cache_read_tokens"] = spend.usage.cache_read_tokens
             line["cache_write_tokens"] = spend.usage.cache_write_tokens
             line["output_tokens"] = spend.usage.output_tokens
-            line["cost_usd"] = format_usd(spend.cost_nano_usd)
+            line["cost_usd"] = format_usd(spend.cost_nano_usd) if spend.is_priced else None
+            line["unpriced"] = not spend.is_priced or None
             line["estimated"] = spend.estimated
         return {name: value for name, value in line.items() if value is not None}

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from tokenweir.config import Config
 from tokenweir.errors import Code
+from tokenweir.samples import Sample
 from tokenweir.telemetry.log import RequestLog
 from tokenweir.telemetry.metrics import Metrics
 from tokenweir.telemetry.record import CallRecord
@@ -43,6 +44,16 @@ class Telemetry:
         self.metrics = Metrics(has_teams=bool(config.teams))
         self.recent_events = RecentEvents()
         self.sinks: list[Sink] = [self.metrics, self.recent_events, RequestLog()]
+
+    async def start(self) -> None:
+        """Starts the sinks' background work. A sink that cannot be reached does not delay this."""
+
+    async def close(self) -> None:
+        """Gives the sinks a moment to write what they still hold."""
+
+    def samples(self) -> tuple[Sample, ...]:
+        """The series that tell of the sinks themselves."""
+        return ()
 
     def reconfigure(self, config: Config) -> None:
         self.metrics.has_teams = bool(config.teams)

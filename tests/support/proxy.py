@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import logging
 import sys
 from decimal import Decimal
 from types import SimpleNamespace
@@ -145,6 +146,21 @@ def upstreams_at(providers, api="openai", **settings):
         }
         for name, each in vars(providers).items()
     }
+
+
+@pytest.fixture
+def logged(caplog):
+    """Waits until the in-process proxies have logged `count` calls, and returns their lines."""
+    caplog.set_level(logging.INFO, "tokenweir.requests")
+
+    def lines():
+        return [json.loads(each.message) for each in caplog.records if each.name == "tokenweir.requests"]
+
+    async def wait(count=1):
+        await eventually(lambda: len(lines()) >= count)
+        return lines()
+
+    return wait
 
 
 @pytest.fixture

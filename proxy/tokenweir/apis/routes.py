@@ -15,7 +15,8 @@ from tokenweir.apis import APIS
 from tokenweir.apis.cloud_paths import BEDROCK_MODEL, VERTEX_ROOT, is_bedrock_path, is_vertex_path
 from tokenweir.apis.openai_responses import OpenAiCompaction
 from tokenweir.apis.wire import WireApi
-from tokenweir.config import UpstreamApi, Vendor
+from tokenweir.config import TeamSettings, UpstreamApi, Vendor
+from tokenweir.config.teams import RouteGroup
 from tokenweir.errors import Code, Refusal
 
 _PLAIN_PATH = re.compile(r"(?:/(?!\.+(?:/|\Z))[\w.:@+=,~-]+)+", re.ASCII)
@@ -62,6 +63,10 @@ _FREE: tuple[tuple[str, str, Vendor | None], ...] = (  # None: the vendors share
     ("GET", r"/v1(?:beta|alpha)/models(?:/[^/:]+)?", "gemini"),
     ("GET", r"/openai(?:/v1)?/models(?:/[^/]+)?", "openai"),
 )
+# These are metered for a team whose `allow_routes` has their group. The method is a pattern too.
+_GROUPED: tuple[tuple[str, str, RouteGroup], ...] = (
+    ("POST", f"{_OPENAI}/images(?:/generations|/edits|/variations)?", "images"),
+)
 _PRESETS = {
     "conversations": ("* /v1/conversations", "* /v1/conversations/*"),
     "stored_responses": ("GET /v1/responses/*", "DELETE /v1/responses/*", "POST /v1/responses/*/cancel"),
@@ -96,6 +101,7 @@ class Route:
     api: WireApi | None = None  # for a metered route
     model_name: str | None = None  # where the path names the model
     cloud: UpstreamApi | None = None  # if the path is Bedrock's or Vertex's own
+    group: RouteGroup | None = None  # the word in `allow_routes` that has it metered
 
     def without_cloud(self) -> "Route":
         """This route on a proxy that has no upstream in its cloud: one like any other that is not known."""
@@ -116,6 +122,10 @@ class Route:
             fnmatchcase(f"{self.method} {path}", pattern) for pattern in patterns for path in spellings
         )
 
+    def is_allowed_for(self, team: TeamSettings) -> bool:
+        """Whether `allow_routes` has it metered. What `pass_through` lists is relayed as it is instead."""
+        return self.group in team.allow_routes and not self.is_listed_in(team.pass_through)
+
     def refusal(self) -> Refusal:
         """For a route that is not metered, or a background request to one that is."""
         return Refusal(Code.ROUTE_NOT_ALLOWED, self._mistake() or self._reason_and_remedy())
@@ -135,6 +145,11 @@ class Route:
         return None
 
     def _reason_and_remedy(self) -> str:
+        if self.group:
+            return (
+                f"This team may not use this route. To have it metered, add {self.group} to the team's "
+                f'allow_routes. To relay it unchecked, add "{self.method} {self.path}" to its pass_through.'
+            )
         words = "background" if self.kind == "metered" else self.path.lower()
         reason = next(text for word, text in _REASONS if word in words)
         return f'{reason} To allow it unmetered, add "{self.method} {self.path}" to the team\'s pass_through.'
@@ -162,6 +177,9 @@ def _route_of(method: str, path: str) -> Route:
     for free_method, pattern, vendor in _FREE:
         if method == free_method and (found := re.fullmatch(pattern, path)):
             return Route("free", method, path, vendor, None, found.groupdict().get("model"))
+    for methods, pattern, group in _GROUPED:
+        if re.fullmatch(methods, method) and re.fullmatch(pattern, path):
+            return Route("other", method, path, _vendor_of(path), group=group)
     return Route("other", method, path, _vendor_of(path))
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
 from aiohttp import web
@@ -12,8 +12,13 @@ from tokenweir.auth.issued_keys import IssuedKeys, is_plain_name
 from tokenweir.config import Config, TeamSettings, is_loopback
 from tokenweir.errors import Code, Refusal
 
+if TYPE_CHECKING:
+    from tokenweir.auth.sign_in import SignIn
+
+SIGN_IN_KEY_NAME = "sign-in"  # never the user's own name, which totals by key would show to colleagues
 KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 _AWS_ACCESS_KEY_ID = re.compile(r"AWS4-\S+ Credential=([^,]+?)/\d{8}/")
+_JWT = re.compile(r"e[\w-]+\.[\w-]+\.[\w-]*", re.ASCII)  # in base64, `{` begins with e
 _TEAM_NAME = re.compile(r"\w[\w .@/:+-]{0,63}")
 
 
@@ -33,44 +38,87 @@ NOBODY = Principal("", "", TeamSettings(), has_provider_key=False)  # until a ca
 
 
 class Authenticator:
-    """Finds a request's team by its key, or by a header where the configuration has no teams."""
+    """Finds a request's team by its key or sign-in token, or by a header where there are no teams."""
 
-    def __init__(self, config: Config, issued: IssuedKeys) -> None:
+    def __init__(self, config: Config, issued: IssuedKeys, sign_in: "SignIn | None" = None) -> None:
         self._config = config
         self._issued = issued
+        self._sign_in = sign_in
         self._configured = {
-            key.sha256.get_secret_value(): (name, key.name)
+            key.sha256.get_secret_value(): (name, key.name, key.reports)
             for name, team in config.teams.items()
             for key in team.keys
         }
         self._lends_keys = any(upstream.holds_credential for upstream in config.upstreams.values())
 
+    async def authenticate(self, request: web.Request) -> Principal:
+        """Raises Refusal for a stranger. It waits only where a token needs the issuer's keys fetched."""
+        if not self._config.teams:
+            return self._identify_by_header(request)
+        if principal := self._identify_by_key(request):
+            return principal
+        if self._sign_in and (token := _presented_token(request)):
+            return await self._identify_by_token(request, token, self._sign_in)
+        raise self._unknown_key()
+
     def identify(self, request: web.Request) -> Principal:
         if not self._config.teams:
             return self._identify_by_header(request)
+        if principal := self._identify_by_key(request):
+            return principal
+        raise self._unknown_key()
+
+    def _identify_by_key(self, request: web.Request) -> Principal | None:
         beside = request.headers.get("x-tokenweir-key")
         in_sdk_place = next(filter(None, map(self._find, _presented_keys(request))), None)
         if found := in_sdk_place if beside is None else self._find(beside.strip()):
-            team, key_name = found
-            return Principal(team, key_name, self._config.teams[team], has_provider_key=in_sdk_place is None)
-        if not self._issued.are_loaded:
+            team, key_name, reports = found
+            has_provider_key = in_sdk_place is None and not self._has_token_in_sdk_place(request)
+            return Principal(team, key_name, self._config.teams[team], has_provider_key, "", reports)
+        return None
+
+    async def _identify_by_token(self, request: web.Request, token: str, sign_in: "SignIn") -> Principal:
+        user, listed = await sign_in.verify(token)
+        teams = [team for team in listed if team in self._config.teams]
+        if not teams:
             raise Refusal(
-                Code.STORE_UNAVAILABLE, "Issued keys cannot be read while the store is down. Retry.", 1
+                Code.INVALID_KEY,
+                f"The sign-in token's '{sign_in.settings.team_claim}' claim names no team of this proxy. "
+                "Ask to be added to one, and sign in again.",
             )
-        raise Refusal(
-            Code.INVALID_KEY,
-            "The key is missing, unknown, expired or revoked. "
-            "Give the SDK your team's tokenweir key as its API key, "
-            "or send it in x-tokenweir-key if you keep your own provider key.",
+        picked = request.headers.get("x-tokenweir-team", "").strip()
+        team = picked if picked in teams else teams[0]
+        has_provider_key = not (
+            any(key == token or self._find(key) for key in _presented_keys(request))
+            or self._has_token_in_sdk_place(request)
+        )
+        return Principal(team, SIGN_IN_KEY_NAME, self._config.teams[team], has_provider_key, user)
+
+    def _has_token_in_sdk_place(self, request: web.Request) -> bool:
+        """Whether a sign-in token stands where a provider key would be passed on from."""
+        sign_in = self._sign_in
+        return sign_in is not None and any(
+            _JWT.fullmatch(key) and sign_in.is_for_proxy(key) for key in _presented_keys(request)
         )
 
-    def _find(self, key: str) -> tuple[str, str] | None:
-        """The key's team and name."""
+    def _find(self, key: str) -> tuple[str, str, bool] | None:
+        """The key's team and name, and whether it may read reports."""
         # Looking up a hash leaks nothing of the key through timing.
         sha256 = hashlib.sha256(key.encode(errors="surrogateescape")).hexdigest()
         if configured := self._configured.get(sha256):
             return configured
-        return (issued.team, issued.name) if (issued := self._issued.find(sha256)) else None
+        return (issued.team, issued.name, False) if (issued := self._issued.find(sha256)) else None
+
+    def _unknown_key(self) -> Refusal:
+        if not self._issued.are_loaded:
+            message = "Issued keys cannot be read while the store is down. Retry."
+            return Refusal(Code.STORE_UNAVAILABLE, message, 1)
+        credential = "your team's tokenweir key" + (", or your sign-in token," if self._sign_in else "")
+        return Refusal(
+            Code.INVALID_KEY,
+            f"The key is missing, unknown, expired or revoked. Give the SDK {credential} as its API key, "
+            "or send it in x-tokenweir-key if you keep your own provider key.",
+        )
 
     def _identify_by_header(self, request: web.Request) -> Principal:
         is_allowed_page = self._config.listen.allows_origin(request.headers.get("origin", ""))
@@ -91,11 +139,21 @@ class Authenticator:
 def _presented_keys(request: web.Request) -> Iterator[str]:
     for header in KEY_HEADERS:
         for value in request.headers.getall(header, ()):
-            yield (value[len("bearer ") :] if value[: len("bearer ")].lower() == "bearer " else value).strip()
+            yield _without_scheme(value)
     # Over plain HTTP, boto3 can only sign. The access key id is then the key; the signature is not checked.
     if signed := _AWS_ACCESS_KEY_ID.match(request.headers.get("authorization", "")):
         yield signed[1]
     yield from request.query.getall("key", ())
+
+
+def _presented_token(request: web.Request) -> str | None:
+    beside = request.headers.get("x-tokenweir-key")
+    presented = _presented_keys(request) if beside is None else [_without_scheme(beside)]
+    return next(filter(_JWT.fullmatch, presented), None)
+
+
+def _without_scheme(value: str) -> str:
+    return (value[len("bearer ") :] if value[: len("bearer ")].lower() == "bearer " else value).strip()
 
 
 def _is_from_foreign_page(request: web.Request) -> bool:

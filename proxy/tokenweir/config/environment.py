@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ _REFERENCE = re.compile(r"\$\$\{|\$\{(?:(?P<name>[A-Za-z_][A-Za-z0-9_]*)\})?")
 # How LiteLLM, Bifrost and others write a variable. As a key, such text would be easy to guess.
 _FOREIGN_REFERENCE = re.compile(r"(?:os\.environ/|(?:process\.)?env[.:])([A-Za-z_][A-Za-z0-9_]*)")
 _CREDENTIAL_SETTINGS = ("keys", "api_key", "headers", "token")
+_KEY_SETTINGS = ("keys", "api_key", "api_key_file", "headers", "ca_file")  # of a team or an upstream
 
 
 def foreign_references(value: Any, location: Location = ()) -> Iterator[Problem]:
@@ -25,6 +26,30 @@ def foreign_references(value: Any, location: Location = ()) -> Iterator[Problem]
             yield Problem(
                 location, f'this text itself would be the key; write a variable as "${{{found[1]}}}"'
             )
+
+
+def used_part(data: Any, sections: Collection[str]) -> Any:
+    """The file as a command needs it that reads only `sections`, and no key. It is whole if it can be."""
+    if not isinstance(data, Mapping) or not _lacks_variables(data):
+        return data
+    return {name: _without_keys(name, section) for name, section in data.items() if name in sections}
+
+
+def _lacks_variables(data: Any) -> bool:
+    problems: list[Problem] = []
+    _substitute(data, (), problems)
+    return bool(problems)
+
+
+def _without_keys(name: str, section: Any) -> Any:
+    if name not in ("upstreams", "teams") or not isinstance(section, Mapping):
+        return section
+    return {
+        entry: {setting: value for setting, value in settings.items() if setting not in _KEY_SETTINGS}
+        if isinstance(settings, Mapping)
+        else settings
+        for entry, settings in section.items()
+    }
 
 
 def substitute_variables(data: Any) -> Any:

@@ -1,12 +1,13 @@
 """From a file to a validated configuration."""
 
 import logging
+from collections.abc import Collection
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 from tokenweir.config.document import Document, parse
-from tokenweir.config.environment import foreign_references
+from tokenweir.config.environment import foreign_references, used_part
 from tokenweir.config.problems import InvalidConfig
 from tokenweir.config.schema import Config
 from tokenweir.errors import ConfigError
@@ -14,10 +15,13 @@ from tokenweir.errors import ConfigError
 log = logging.getLogger(__name__)
 
 
-def load_config(path: str | PathLike[str], *, strict: bool = False) -> Config:
+def load_config(
+    path: str | PathLike[str], *, strict: bool = False, uses: Collection[str] | None = None
+) -> Config:
     """Reads a YAML file. A `ConfigError` gives the line, field and cause of each mistake.
 
     A key that is written as another tool's variable is a mistake if `strict`, and is otherwise logged.
+    A command that `uses` only some sections needs no other section's variables, and no key's.
     """
     file = Path(path)
     try:
@@ -33,7 +37,8 @@ def load_config(path: str | PathLike[str], *, strict: bool = False) -> Config:
             raise InvalidConfig(doubtful)
         for each in doubtful:
             log.warning("%s", replace(each, line=document.line_of(each.location)).describe(str(file)))
-        return Config.model_validate(document.data, context={"folder": file.parent})
+        data = document.data if uses is None else used_part(document.data, uses)
+        return Config.model_validate(data, context={"folder": file.parent})
     except InvalidConfig as error:
         located = [
             replace(each, line=each.line or document.line_of(each.location)) for each in error.problems

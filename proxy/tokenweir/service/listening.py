@@ -15,6 +15,9 @@ from tokenweir.config.schema import Tls
 from tokenweir.errors import ConfigError
 from tokenweir.telemetry.log import BackgroundHandler
 
+# Twice the longest sign-in token, so that one past that limit still gets a refusal which does not quote it.
+LINE_LIMITS: dict[str, Any] = {"max_line_size": 32 * 1024, "max_field_size": 32 * 1024}
+
 _STDERR = 2
 _BACKLOG = 4096
 _SWITCH_SECONDS = 0.001  # how long a counting thread can keep the event loop from the interpreter lock
@@ -32,7 +35,9 @@ async def listen(
     # aiohttp's own log quotes malformed requests, headers and keys included.
     quiet = logging.getLogger("tokenweir.http")
     quiet.disabled = True
-    runner = web.AppRunner(app, access_log=None, logger=quiet, handler_cancellation=True, shutdown_timeout=2)
+    runner = web.AppRunner(
+        app, access_log=None, logger=quiet, handler_cancellation=True, shutdown_timeout=2, **LINE_LIMITS
+    )
     await runner.setup()
     try:
         await web.TCPSite(

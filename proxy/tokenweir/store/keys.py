@@ -1,7 +1,11 @@
 """The issued keys in the store, and the copy of them that each process keeps in memory."""
 
+import math
+
 from tokenweir.store.connection import StoreConnection
 from tokenweir.store.ledger import StoredKey
+
+_SAVE_USES_SECONDS = 5
 
 
 class KeyStore:
@@ -13,6 +17,8 @@ class KeyStore:
         self._by_hash: dict[str, StoredKey] = {}
         self._version: str | None = None
         self._changes = 0
+        self._unsaved_uses: dict[str, float] = {}
+        self._uses_saved_at = -math.inf
 
     @property
     def is_loaded(self) -> bool:
@@ -30,6 +36,17 @@ class KeyStore:
         keys = await self._store.ledger.keys()
         if changes == self._changes:  # else the list may be older than a change made here meanwhile
             self._by_hash, self._version = {key.sha256: key for key in keys}, version
+
+    def note_use(self, sha256: str) -> None:
+        self._unsaved_uses[sha256] = self.clock()
+
+    async def save_uses(self, at_once: bool = False) -> None:
+        """Writes when keys were last used, at most every few seconds. Raises Refusal."""
+        if self._unsaved_uses and (at_once or self.clock() - self._uses_saved_at >= _SAVE_USES_SECONDS):
+            uses = dict(self._unsaved_uses)
+            await self._store.query(lambda ledger: ledger.key_details.put_last_uses(uses))
+            self._uses_saved_at = self.clock()
+            self._unsaved_uses = dict(self._unsaved_uses.items() - uses.items())
 
     async def read_all(self) -> list[StoredKey]:
         return await self._store.query(lambda ledger: ledger.keys())

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from tokenweir.usage import Usage
 
-# In hundredths of the rate for uncached input. Claude's prices have these ratios, and most others are near.
-_USUAL_RATES = (100, 10, 125, 500)
+# Of the rate for uncached input. Claude's prices have these ratios, and most others are near them.
+USUAL_RATE_PERCENT = (100, 10, 125, 500)
 
 
 class TokenCosts(NamedTuple):
@@ -25,6 +25,6 @@ def estimate_token_costs(usage: Usage, cost_nano_usd: int) -> TokenCosts:
         usage.cache_write_tokens,
         usage.output_tokens,
     )
-    weights = [count * rate for count, rate in zip(tokens, _USUAL_RATES, strict=True)]
+    weights = [count * rate for count, rate in zip(tokens, USUAL_RATE_PERCENT, strict=True)]
     total = sum(weights) or 1
     return TokenCosts(*(cost_nano_usd * weight // total for weight in weights))

@@ -1,0 +1,224 @@
+"""Splits the change in a team's spend between two periods into its causes.
+
+A bill is a sum of quantities times rates: for each model, four kinds of token, and calls for their fees.
+
+1. The period with fewer calls is scaled up to the other's number. What that adds is `calls`.
+2. A quantity that one model lost and another gained has moved. The difference in rate is `model_mix`.
+3. Input that moved between uncached, read and written is `cache`.
+4. The tokens that are left over are `input_size` and `output_size`.
+5. A change in a model's own rates, or in its fees for a call, is `other`.
+
+Matching losses with gains keeps one cause from showing as another. New text after a cached prefix lowers
+the hit rate, but no hit was lost; and a feature that changes model takes its own prompt sizes with it.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import NamedTuple
+
+from tokenweir.token_costs import USUAL_RATE_PERCENT, TokenCosts
+
+CAUSES = ("calls", "model_mix", "input_size", "cache", "output_size", "other")
+
+# Positions in a model's quantities and costs.
+_KINDS = _UNCACHED, _READ, _WRITTEN, _OUTPUT, _CALLS = range(5)
+_INPUT = (_UNCACHED, _READ, _WRITTEN)
+# A model whose calls grew more than tenfold was only being tried before, so to use it is a choice of model.
+_NEW_MODEL_GROWTH = 10
+_ZERO = Decimal(0)
+
+
+class ModelTotals(NamedTuple):
+    """What a team was charged for one model on one upstream in a period."""
+
+    team: str
+    model: str
+    upstream: str
+    calls: int
+    tokens: tuple[int, int, int, int]  # in the order of `TokenCosts`
+    token_costs: TokenCosts
+    cost_nano_usd: int
+
+
+def split_change(before: Sequence[ModelTotals], after: Sequence[ModelTotals]) -> dict[str, int]:
+    """Returns nano-dollars for each of `CAUSES`. They add up to the change exactly."""
+    amounts = dict.fromkeys(CAUSES, _ZERO)
+    for pairs in _comparable_models(before, after):
+        for cause, amount in _split(pairs).items():
+            amounts[cause] += amount
+    causes = {cause: round(amount) for cause, amount in amounts.items()}
+    rounding = total_nano_usd(after) - total_nano_usd(before) - sum(causes.values())
+    assert abs(rounding) <= len(CAUSES)
+    causes[max(causes, key=lambda cause: abs(causes[cause]))] += rounding
+    return causes
+
+
+def total_nano_usd(rows: Iterable[ModelTotals]) -> int:
+    return sum(row.cost_nano_usd for row in rows)
+
+
+class _Bill:
+    """One model's quantities in one period, and what each cost."""
+
+    def __init__(self) -> None:
+        self.quantities = [_ZERO] * len(_KINDS)
+        self.costs = [_ZERO] * len(_KINDS)
+
+    @property
+    def calls(self) -> Decimal:
+        return self.quantities[_CALLS]
+
+    @property
+    def cost(self) -> Decimal:
+        return sum(self.costs, _ZERO)
+
+    def add(self, row: ModelTotals) -> None:
+        fees = row.cost_nano_usd - sum(row.token_costs)
+        self.quantities = [a + b for a, b in zip(self.quantities, (*row.tokens, row.calls), strict=True)]
+        self.costs = [a + b for a, b in zip(self.costs, (*row.token_costs, fees), strict=True)]
+
+    def add_calls(self, calls: Decimal) -> Decimal:
+        """Adds calls like those that it has, and returns what they cost."""
+        growth = calls / self.calls
+        added = self.cost * growth
+        self.quantities = [quantity + quantity * growth for quantity in self.quantities]
+        self.costs = [cost + cost * growth for cost in self.costs]
+        return added
+
+
+_Pair = tuple[_Bill, _Bill]  # one model in both periods
+
+
+def _comparable_models(before: Sequence[ModelTotals], after: Sequence[ModelTotals]) -> Iterable[list[_Pair]]:
+    """Groups the models that could take each other's calls, so that no chat is set against an embedding."""
+    pairs = defaultdict[tuple[str, str], _Pair](lambda: (_Bill(), _Bill()))
+    for period, rows in enumerate((before, after)):
+        for row in rows:
+            pairs[row.model, row.upstream][period].add(row)
+    groups = defaultdict[str, list[_Pair]](list)
+    for pair in pairs.values():
+        billed = {kind for kind in (*_INPUT, _OUTPUT) for bill in pair if bill.quantities[kind]}
+        groups["output" if _OUTPUT in billed else "input only" if billed else "no tokens"].append(pair)
+    return groups.values()
+
+
+def _split(pairs: Sequence[_Pair]) -> Mapping[str, Decimal]:
+    before_calls, after_calls = (sum((pair[period].calls for pair in pairs), _ZERO) for period in (0, 1))
+    if before_calls > after_calls:  # so a fall is explained as the mirror of a rise
+        return {cause: -amount for cause, amount in _split([(b, a) for a, b in pairs]).items()}
+    if not before_calls:
+        change = sum((after.cost - before.cost for before, after in pairs), _ZERO)
+        return {"calls" if after_calls else "other": change}
+
+    calls = _add_calls(pairs, before_calls, after_calls)
+    models = [_ModelChange(before, after) for before, after in pairs]
+    model_mix = sum((_move(_switched(models, [kind])) for kind in _KINDS), _ZERO)
+    cache = sum((_move([model.changes[kind] for kind in _INPUT]) for model in models), _ZERO)
+    # Input that changed both its model and its kind, such as a cached prompt that is now uncached elsewhere.
+    switched_input = _switched(models, _INPUT)
+    dearer_model = _dearer_model_cost(switched_input)
+    return {
+        "calls": calls,
+        "model_mix": model_mix + dearer_model,
+        "cache": cache + _move(switched_input) - dearer_model,
+        "input_size": sum((model.changes[kind].cost for model in models for kind in _INPUT), _ZERO),
+        "output_size": sum((model.changes[_OUTPUT].cost for model in models), _ZERO),
+        "other": sum((model.rate_change_cost for model in models), _ZERO),
+    }
+
+
+def _add_calls(pairs: Sequence[_Pair], before_calls: Decimal, after_calls: Decimal) -> Decimal:
+    """Scales the earlier period up to the later one's number of calls, and returns what that adds.
+
+    Where no model lost calls, each gets the calls that it gained. The more calls moved between models, the
+    less one can tell which were new, and the more of them follow the earlier mix. So do a new model's.
+    """
+    extra = after_calls - before_calls
+    if not extra:
+        return _ZERO
+    gains = [max(_ZERO, after.calls - before.calls) for before, after in pairs]
+    net_share = extra / sum(gains)
+    own = [
+        gain * net_share * net_share if gain < before.calls * _NEW_MODEL_GROWTH else _ZERO
+        for gain, (before, _) in zip(gains, pairs, strict=True)
+    ]
+    growth = (extra - sum(own)) / before_calls
+    added = (
+        before.add_calls(calls + before.calls * growth)
+        for calls, (before, _) in zip(own, pairs, strict=True)
+        if before.calls
+    )
+    return sum(added, _ZERO)
+
+
+@dataclass(slots=True)
+class _Change:
+    """How much of one quantity a model gained or lost, less what a cause has accounted for."""
+
+    quantity: Decimal
+    rate: Decimal
+    uncached_rate: Decimal = _ZERO  # the same model's
+
+    @property
+    def cost(self) -> Decimal:
+        return self.quantity * self.rate
+
+
+class _ModelChange:
+    """One model's change in each quantity, and what the change in its rates cost."""
+
+    def __init__(self, before: _Bill, after: _Bill) -> None:
+        self.gained_calls = after.calls - before.calls
+        self.changes: list[_Change] = []
+        for kind in _KINDS:
+            larger = max(before, after, key=lambda bill: bill.quantities[kind])
+            rate = larger.costs[kind] / larger.quantities[kind] if larger.quantities[kind] else _ZERO
+            self.changes.append(_Change(after.quantities[kind] - before.quantities[kind], rate))
+        self.rate_change_cost = after.cost - before.cost - sum((c.cost for c in self.changes), _ZERO)
+        # If all of the model's input was cached, its rate for uncached input has to be inferred.
+        rates = (self.changes[kind].rate * 100 / USUAL_RATE_PERCENT[kind] for kind in _INPUT)
+        uncached_rate = next(filter(None, rates), _ZERO)
+        for change in self.changes:
+            change.uncached_rate = uncached_rate
+
+
+def _switched(models: Iterable[_ModelChange], kinds: Sequence[int]) -> list[_Change]:
+    """The changes that went the same way as their model's calls, and so may have moved with them."""
+    return [
+        change
+        for model in models
+        for kind in kinds
+        if (change := model.changes[kind]).quantity * model.gained_calls > 0
+    ]
+
+
+def _matched(changes: Sequence[_Change]) -> list[Decimal]:
+    """The part of each change that opposite changes cancel."""
+    gained = sum((change.quantity for change in changes if change.quantity > 0), _ZERO)
+    lost = -sum((change.quantity for change in changes if change.quantity < 0), _ZERO)
+    if not (moved := min(gained, lost)):
+        return [_ZERO] * len(changes)
+    return [change.quantity * moved / (gained if change.quantity > 0 else lost) for change in changes]
+
+
+def _move(changes: Sequence[_Change]) -> Decimal:
+    """Takes what moved out of `changes`, and returns how much more it costs where it went."""
+    cost = _ZERO
+    for change, quantity in zip(changes, _matched(changes), strict=True):
+        change.quantity -= quantity
+        cost += quantity * change.rate
+    return cost
+
+
+def _dearer_model_cost(changes: Sequence[_Change]) -> Decimal:
+    """How much of the cost of moving this input is due to the models' prices, whatever its kinds."""
+    costs, uncached_costs = [_ZERO, _ZERO], [_ZERO, _ZERO]  # of what was lost, and of what was gained
+    for change, quantity in zip(changes, _matched(changes), strict=True):
+        costs[quantity > 0] += abs(quantity) * change.rate
+        uncached_costs[quantity > 0] += abs(quantity) * change.uncached_rate
+    if not all(uncached_costs):  # nothing moved, or one side has no price
+        return costs[1] - costs[0]
+    mean_share_paid = (costs[0] / uncached_costs[0] + costs[1] / uncached_costs[1]) / 2
+    return (uncached_costs[1] - uncached_costs[0]) * mean_share_paid

@@ -1,0 +1,85 @@
+"""What the history needs of a database, and the migrations that set one up. All of it blocks."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from importlib.resources import files
+from string import Template
+from typing import Any, Protocol
+
+from tokenweir.history.entries import Row
+
+Parameters = Mapping[str, str | int]
+
+
+class HistoryError(Exception):
+    """The database did not answer, or refused. What was asked of it may or may not have happened."""
+
+
+class UnstorableEntry(HistoryError):
+    """The database will never take one of these values, so trying again is pointless."""
+
+
+class Database(Protocol):
+    """One connection. Statements are the SQL that both databases share, with parameters written `:name`.
+
+    Statements run inside `reading` or `writing`, which raise `HistoryError` in place of the driver's errors.
+    """
+
+    schema_words: Mapping[str, str]  # what the migrations leave open
+    json_members: str  # a function from a JSON object to rows of `key` and `value`
+    json_items: str  # a function from a JSON array to rows of `value`
+
+    def reading(self) -> AbstractContextManager[None]:
+        """A transaction in which all statements see the same data."""
+
+    def writing(self) -> AbstractContextManager[None]:
+        """A transaction that no other writer runs beside, whichever process it is in."""
+
+    def execute(self, statement: str, parameters: Parameters | None = None) -> list[tuple[Any, ...]]: ...
+
+    def stream(self, query: str, parameters: Parameters) -> Iterator[tuple[Any, ...]]:
+        """Like `execute`, for more rows than should be in memory at once."""
+
+    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None: ...
+
+    def has_table(self, name: str) -> bool: ...
+
+    def used_bytes(self) -> int | None:
+        """What counts toward `max_bytes`, or None if that does not apply."""
+
+    def release_space(self) -> None:
+        """Rids the files of what was deleted. It runs outside a transaction."""
+
+    def interrupt(self) -> None:
+        """From another thread, ends the running statement if it can."""
+
+    def close(self) -> None: ...
+
+
+def migrate(database: Database) -> None:
+    """Brings the tables up to date. Of several replicas that start together, the first does it."""
+    scripts = sorted((files(__package__) / "migrations").iterdir(), key=lambda script: script.name)
+    with database.reading():
+        if _version(database, len(scripts)) == len(scripts):
+            return
+    with database.writing():
+        database.execute("CREATE TABLE IF NOT EXISTS tokenweir_migrations (version INTEGER PRIMARY KEY)")
+        done = _version(database, len(scripts))
+        words = {**database.schema_words, "now": int(time.time() * 1000)}
+        for version, script in enumerate(scripts[done:], done + 1):
+            for statement in Template(script.read_text()).substitute(words).strip().split(";\n"):
+                database.execute(statement)
+            database.execute("INSERT INTO tokenweir_migrations VALUES (:version)", {"version": version})
+
+
+def _version(database: Database, known: int) -> int:
+    if not database.has_table("tokenweir_migrations"):
+        return 0
+    found: int = database.execute("SELECT COALESCE(MAX(version), 0) FROM tokenweir_migrations")[0][0]
+    if found > known:
+        raise HistoryError(
+            f"it has format {found}, and this version of tokenweir reads format {known}. "
+            "Upgrade tokenweir, or set history.url to another database"
+        )
+    return found

@@ -1,0 +1,39 @@
+"""What the history stores of a call, as plain values that are ready for either database."""
+
+from typing import NamedTuple
+
+from tokenweir.store.entries import COLUMNS
+from tokenweir.token_costs import TokenCosts
+
+# What is summed, in the order of the tables. `charges` counts the rows that went into a sum.
+FIGURES = (*COLUMNS[:7], "unpriced_requests", "unmetered_requests")
+DETAIL_FIGURES = ("charges", *FIGURES)
+ALL_FIGURES = (*DETAIL_FIGURES, *TokenCosts._fields)
+
+# What every table of totals can be grouped by, beside time.
+SPENDER_COLUMNS = ("team", "key_name", "model", "upstream", "organization")
+
+CALL_COLUMNS = ("request_id", "at", "team", "outcome", "terms", "record")
+CHARGE_COLUMNS = (
+    *("number", "hold_id", "is_lapse", "at", "hour", "day"),
+    *SPENDER_COLUMNS,
+    *("user_name", "session", "tags"),
+    *ALL_FIGURES,
+)
+
+Row = tuple[str | int, ...]
+
+
+class Entry(NamedTuple):
+    """One call on its way to the database."""
+
+    request_id: str
+    at_ms: int
+    call: Row  # as `CALL_COLUMNS`
+    charges: tuple[Row, ...]  # as `CHARGE_COLUMNS`
+    size_bytes: int  # about what it takes in memory
+
+
+def term(dimension: str, name: str) -> str:
+    """What a call is indexed under, for a dimension such as `user` or `tag:feature`."""
+    return f"{dimension}={name}"

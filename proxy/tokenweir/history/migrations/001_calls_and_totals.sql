@@ -1,0 +1,150 @@
+-- Instants are Unix milliseconds, days are dates in the configured time zone, and money is nano-dollars.
+-- Each database fills in the words that begin with a dollar sign.
+
+CREATE TABLE calls (
+    id $id PRIMARY KEY,
+    request_id $text NOT NULL UNIQUE,
+    at BIGINT NOT NULL,
+    team $text NOT NULL,
+    outcome $text NOT NULL,
+    terms $json NOT NULL, -- its rows of call_terms, as an array
+    record TEXT NOT NULL -- its log line
+);
+
+CREATE INDEX calls_by_time ON calls (at $then_id);
+
+CREATE INDEX calls_by_team ON calls (team, at $then_id);
+
+-- What a call can be found by, such as 'user=u-417' or 'tag:feature=search'.
+CREATE TABLE call_terms (
+    term $text NOT NULL,
+    at BIGINT NOT NULL,
+    call_id BIGINT NOT NULL,
+    team $text NOT NULL,
+    PRIMARY KEY (term, at, call_id, team)
+) $clustered;
+
+-- What the ledger was told of each call. A call that failed over can have several.
+CREATE TABLE charges (
+    call_id BIGINT NOT NULL,
+    number INTEGER NOT NULL,
+    hold_id $text NOT NULL,
+    is_lapse INTEGER NOT NULL,
+    at BIGINT NOT NULL,
+    hour BIGINT NOT NULL,
+    day $text NOT NULL,
+    team $text NOT NULL,
+    key_name $text NOT NULL,
+    model $text NOT NULL,
+    upstream $text NOT NULL,
+    organization $text NOT NULL,
+    user_name $text NOT NULL,
+    session $text NOT NULL,
+    tags $json NOT NULL,
+    charges BIGINT NOT NULL, -- 1, or 0 for a hold that was closed with no charge
+    requests BIGINT NOT NULL,
+    estimated_requests BIGINT NOT NULL,
+    uncached_input_tokens BIGINT NOT NULL,
+    cache_read_tokens BIGINT NOT NULL,
+    cache_write_tokens BIGINT NOT NULL,
+    output_tokens BIGINT NOT NULL,
+    cost_nano_usd BIGINT NOT NULL,
+    unpriced_requests BIGINT NOT NULL,
+    unmetered_requests BIGINT NOT NULL,
+    uncached_input_nano_usd BIGINT NOT NULL,
+    cache_read_nano_usd BIGINT NOT NULL,
+    cache_write_nano_usd BIGINT NOT NULL,
+    output_nano_usd BIGINT NOT NULL,
+    PRIMARY KEY (call_id, number)
+) $clustered;
+
+CREATE INDEX charges_by_time ON charges (at);
+
+CREATE INDEX charges_by_hold ON charges (hold_id, is_lapse);
+
+-- The next two tables sum all charges there ever were.
+CREATE TABLE hourly_totals (
+    hour BIGINT NOT NULL,
+    day $text NOT NULL,
+    team $text NOT NULL,
+    key_name $text NOT NULL,
+    model $text NOT NULL,
+    upstream $text NOT NULL,
+    organization $text NOT NULL,
+    charges BIGINT NOT NULL,
+    requests BIGINT NOT NULL,
+    estimated_requests BIGINT NOT NULL,
+    uncached_input_tokens BIGINT NOT NULL,
+    cache_read_tokens BIGINT NOT NULL,
+    cache_write_tokens BIGINT NOT NULL,
+    output_tokens BIGINT NOT NULL,
+    cost_nano_usd BIGINT NOT NULL,
+    unpriced_requests BIGINT NOT NULL,
+    unmetered_requests BIGINT NOT NULL,
+    uncached_input_nano_usd BIGINT NOT NULL,
+    cache_read_nano_usd BIGINT NOT NULL,
+    cache_write_nano_usd BIGINT NOT NULL,
+    output_nano_usd BIGINT NOT NULL,
+    PRIMARY KEY (hour, day, team, key_name, model, upstream, organization)
+) $clustered;
+
+CREATE TABLE daily_totals (
+    day $text NOT NULL,
+    team $text NOT NULL,
+    key_name $text NOT NULL,
+    model $text NOT NULL,
+    upstream $text NOT NULL,
+    organization $text NOT NULL,
+    charges BIGINT NOT NULL,
+    requests BIGINT NOT NULL,
+    estimated_requests BIGINT NOT NULL,
+    uncached_input_tokens BIGINT NOT NULL,
+    cache_read_tokens BIGINT NOT NULL,
+    cache_write_tokens BIGINT NOT NULL,
+    output_tokens BIGINT NOT NULL,
+    cost_nano_usd BIGINT NOT NULL,
+    unpriced_requests BIGINT NOT NULL,
+    unmetered_requests BIGINT NOT NULL,
+    uncached_input_nano_usd BIGINT NOT NULL,
+    cache_read_nano_usd BIGINT NOT NULL,
+    cache_write_nano_usd BIGINT NOT NULL,
+    output_nano_usd BIGINT NOT NULL,
+    PRIMARY KEY (day, team, key_name, model, upstream, organization)
+) $clustered;
+
+-- This one sums the charges that are still kept, once for their user, their session and each tag.
+CREATE TABLE detail_totals (
+    kind $text NOT NULL, -- 'user', 'session' or 'tag'
+    day $text NOT NULL,
+    tag $text NOT NULL, -- a tag's name, else empty
+    name $text NOT NULL, -- the user, the session or the tag's value
+    team $text NOT NULL,
+    key_name $text NOT NULL,
+    model $text NOT NULL,
+    upstream $text NOT NULL,
+    organization $text NOT NULL,
+    charges BIGINT NOT NULL,
+    requests BIGINT NOT NULL,
+    estimated_requests BIGINT NOT NULL,
+    uncached_input_tokens BIGINT NOT NULL,
+    cache_read_tokens BIGINT NOT NULL,
+    cache_write_tokens BIGINT NOT NULL,
+    output_tokens BIGINT NOT NULL,
+    cost_nano_usd BIGINT NOT NULL,
+    unpriced_requests BIGINT NOT NULL,
+    unmetered_requests BIGINT NOT NULL,
+    PRIMARY KEY (kind, day, tag, name, team, key_name, model, upstream, organization)
+) $clustered;
+
+-- Calls that a writer could not store, by the hour in which they began.
+CREATE TABLE losses (
+    hour BIGINT NOT NULL,
+    writer $text NOT NULL,
+    calls BIGINT NOT NULL,
+    PRIMARY KEY (hour, writer)
+) $clustered;
+
+-- One row: when the history began, and the instants before which calls and totals have been dropped.
+CREATE TABLE extent (began_at BIGINT NOT NULL, calls_from BIGINT NOT NULL, totals_from BIGINT NOT NULL);
+
+INSERT INTO extent VALUES ($now, 0, 0);

@@ -1,0 +1,175 @@
+"""The query layer: everything that reports may ask of the history, for one team or for all."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
+
+import orjson
+
+from tokenweir.budgets.accounts import stored_name
+from tokenweir.config import Config
+from tokenweir.errors import Code, Refusal
+from tokenweir.history.coverage import Coverage
+from tokenweir.history.database import Database
+from tokenweir.history.entries import FIGURES, term
+from tokenweir.history.locations import is_one_replicas
+from tokenweir.history.periods import HOUR_MS, Period, span_at
+from tokenweir.history.totals import TAG_PREFIX, TotalsQuery
+from tokenweir.history.writer import Backlog
+from tokenweir.prompt import Json
+
+_CURSOR = re.compile(r"(\d{1,15})-(\d{1,18})", re.ASCII)
+
+
+class CallFilter(NamedTuple):
+    """What the listed calls must all have."""
+
+    period: Period = Period()
+    user: str | None = None
+    session: str | None = None
+    model: str | None = None  # as requested, or as usage reports name it
+    outcome: str | None = None
+    tags: tuple[tuple[str, str], ...] = ()
+
+    def terms(self) -> list[str]:
+        """The terms to look up, with the one that is likely to be rarest first."""
+        wanted = (
+            ("session", self.session),
+            ("user", self.user),
+            ("outcome", None if self.outcome == "ok" else self.outcome),
+            *((TAG_PREFIX + stored_name(name), value) for name, value in self.tags),
+            ("model", self.model),
+        )
+        return [term(dimension, stored_name(name)) for dimension, name in wanted if name is not None]
+
+
+class Page(NamedTuple):
+    """Calls as their log lines, newest first, and the cursor of the following page if there is one."""
+
+    calls: list[Json]
+    next: str | None
+
+
+class Change(NamedTuple):
+    """What one user, session, key or value of a tag cost in two periods."""
+
+    by: str  # such as `user` or `tag:feature`
+    name: str
+    before_nano_usd: int
+    after_nano_usd: int
+    team: str | None = None  # a key's
+
+
+class Reader:
+    """One consistent view of the history. Given a team, no method shows anything of another."""
+
+    def __init__(self, database: Database, config: Config, team: str | None, backlog: Backlog) -> None:
+        self._database = database
+        self._config = config
+        self._zone = ZoneInfo(config.timezone)
+        self._team = None if team is None else stored_name(team)
+        self._backlog = backlog
+        ((self._began_at_ms, self._calls_from_ms, self._totals_from_ms),) = database.execute(
+            "SELECT began_at, calls_from, totals_from FROM extent"
+        )
+
+    def calls(self, wanted: CallFilter, limit: int, cursor: str | None = None) -> Page:
+        """Raises Refusal for a cursor that no page gave."""
+        terms = wanted.terms()
+        parameters: dict[str, str | int] = {"start": wanted.period.start_ms, "limit": limit + 1}
+        parameters["end"], parameters["end_id"] = min((wanted.period.end_ms, 0), _position(cursor))
+        parameters |= {f"term_{number}": each for number, each in enumerate(terms)}
+        # One index gives the order: the first term's, or else the calls' own.
+        first, call_id = ("first", "first.call_id") if terms else ("calls", "calls.id")
+        source = "call_terms AS first CROSS JOIN calls" if terms else "calls"
+        conditions = ["first.term = :term_0 AND calls.id = first.call_id"] if terms else []
+        conditions.append(f"{first}.at >= :start AND ({first}.at, {call_id}) < (:end, :end_id)")
+        if self._team is not None:
+            conditions.append(f"{first}.team = :team")
+            parameters["team"] = self._team
+        conditions += [
+            f"EXISTS (SELECT 1 FROM call_terms WHERE term = :term_{number} "
+            "AND at = first.at AND call_id = first.call_id)"
+            for number in range(1, len(terms))
+        ]
+        if wanted.outcome == "ok":  # too common to be worth a term
+            conditions.append("outcome = 'ok'")
+        rows = self._database.execute(
+            f"SELECT calls.at, calls.id, record FROM {source} WHERE {' AND '.join(conditions)} "
+            f"ORDER BY {first}.at DESC, {call_id} DESC LIMIT :limit",
+            parameters,
+        )
+        following = "{}-{}".format(*rows[limit - 1]) if len(rows) > limit else None
+        return Page([orjson.loads(record) for _, _, record in rows[:limit]], following)
+
+    def call(self, request_id: str) -> Json | None:
+        for team, record in self._database.execute(
+            "SELECT team, record FROM calls WHERE request_id = :id", {"id": stored_name(request_id)}
+        ):
+            if self._team in (None, team):
+                line: Json = orjson.loads(record)
+                return line
+        return None
+
+    def totals(
+        self, period: Period, by: Sequence[str], figures: Sequence[str] = FIGURES
+    ) -> Iterator[tuple[Any, ...]]:
+        """Rows of the names in `by` and then the figures, sorted by name. An hour is its first instant.
+
+        `figures` may have those of `TokenCosts`, unless `by` has a user, a session or a tag.
+        """
+        query = TotalsQuery(self._database, self._zone, self._team)
+        return self._database.stream(query.sums(self._known_part(period), by, figures), query.parameters)
+
+    def changes(self, before: Period, after: Period, most: int, *, is_rising: bool = True) -> list[Change]:
+        """The users, sessions, keys and values of each tag whose cost rose or fell most, `most` of each."""
+        before, after, changes = self._known_part(before), self._known_part(after), []
+        for kind in ("user", "session", "tag", "key"):
+            query = TotalsQuery(self._database, self._zone, self._team)
+            statement = query.changes(before, after, kind, most, is_rising)
+            for qualifier, name, earlier, later in self._database.execute(statement, query.parameters):
+                by = TAG_PREFIX + qualifier if kind == "tag" else kind
+                changes.append(Change(by, name, earlier, later, qualifier if kind == "key" else None))
+        return changes
+
+    def coverage(self, period: Period) -> Coverage:
+        """What the history lacks of a period."""
+        saved = self._database.execute(
+            "SELECT COALESCE(SUM(calls), 0) FROM losses "
+            "WHERE hour > :start AND hour < :end AND writer <> :own",
+            {"start": period.start_ms - HOUR_MS, "end": period.end_ms, "own": self._backlog.writer},
+        )
+        own = (self._backlog.lost_calls_by_hour or {}).items()
+        lost_calls = sum(calls for hour, calls in own if period.start_ms - HOUR_MS < hour < period.end_ms)
+        began_at_ms, calls_from_ms, totals_from_ms = (
+            at_ms if at_ms > period.start_ms else None
+            for at_ms in (self._began_at_ms, self._calls_from_ms, self._totals_from_ms)
+        )
+        return Coverage(
+            is_one_replicas(self._config),
+            int(saved[0][0]) + lost_calls,
+            self._backlog.stuck_calls,
+            began_at_ms,
+            calls_from_ms,
+            totals_from_ms,
+        )
+
+    def _known_part(self, period: Period) -> Period:
+        """Where the calls have expired, only whole hours are known, so an end moves to the nearest one."""
+        start_ms, end_ms = (
+            span_at("hour", at_ms + HOUR_MS // 2, self._zone).start_ms
+            if at_ms < self._calls_from_ms
+            else at_ms
+            for at_ms in period
+        )
+        return Period(start_ms, end_ms)
+
+
+def _position(cursor: str | None) -> tuple[int, int]:
+    """The time and id of the last call that was shown."""
+    if cursor is None:
+        return Period().end_ms, 0
+    if not (found := _CURSOR.fullmatch(cursor)):
+        raise Refusal(Code.INVALID_REQUEST, "`cursor` takes the `next` of an earlier page.")
+    return int(found[1]), int(found[2])

@@ -1,0 +1,103 @@
+"""The sink that turns records into the history's entries."""
+
+import functools
+from datetime import date
+from zoneinfo import ZoneInfo
+
+from tokenweir.budgets.accounts import stored_name
+from tokenweir.config import Config
+from tokenweir.history.entries import ALL_FIGURES, Entry, Row, term
+from tokenweir.history.periods import Period, span_at
+from tokenweir.history.totals import TAG_PREFIX
+from tokenweir.history.writer import Writer
+from tokenweir.jsoncodec import compact
+from tokenweir.samples import Sample
+from tokenweir.store.entries import Settlement
+from tokenweir.telemetry.record import CallRecord
+from tokenweir.token_costs import estimate_token_costs
+from tokenweir.usage import Usage
+
+LAPSED = "lapsed"  # the outcome of a hold that nobody closed
+
+_NO_CHARGE = (0,) * len(ALL_FIGURES)
+_QUARTER_MS = 900_000  # every time zone's hours begin on a quarter of one of UTC's
+_ENTRY_BYTES = 900  # beside its texts
+
+
+class HistorySink:
+    """Hands each record to the history's writer, which never waits."""
+
+    def __init__(self, config: Config) -> None:
+        self.writer = Writer(config)
+
+    def write(self, records: list[CallRecord]) -> None:
+        zone = ZoneInfo(self.writer.config.timezone)
+        self.writer.add([entry_of(record, zone) for record in records])
+
+    def samples(self) -> tuple[Sample, ...]:
+        writer = self.writer
+        return (
+            Sample("history_up", "Whether the history can be written.", writer.is_up, "min"),
+            Sample("history_queued_records", "Records waiting for the history.", writer.queued_calls, "sum"),
+            Sample("history_written_records", "Records that the history stored.", writer.written_calls),
+            Sample("history_lost_records", "Records that the history will never have.", writer.lost_calls),
+        )
+
+
+def entry_of(record: CallRecord, zone: ZoneInfo) -> Entry:
+    at_ms = round(record.started_at * 1_000_000) // 1000  # as the log line rounds it
+    tags = compact(record.tags) if record.tags else "{}"
+    named = (record.organization or "", record.user or "", record.session or "", tags)
+    models = {stored_name(record.model)} if record.model else set()
+    charges: list[Row] = []
+    for number, settlement in enumerate(record.settlements):
+        team, key_name, model, upstream = settlement.row.split("\t")
+        models.add(model)
+        day = _period_of_day(settlement.day, zone)
+        charged_at_ms = min(max(at_ms, day.start_ms), day.end_ms - 1)  # the ledger's day decides
+        hour_ms = _hour_of_quarter(charged_at_ms // _QUARTER_MS, zone)
+        when = (
+            number,
+            settlement.hold_id,
+            int(record.outcome == LAPSED),
+            charged_at_ms,
+            hour_ms,
+            settlement.day,
+        )
+        charges.append((*when, team, key_name, model, upstream, *named, *_figures(record, settlement)))
+    line, terms = compact(record.to_json()), compact(_terms(record, models))
+    call = (record.request_id, at_ms, stored_name(record.team or ""), record.outcome, terms, line)
+    return Entry(record.request_id, at_ms, call, tuple(charges), _ENTRY_BYTES + len(line) + 2 * len(terms))
+
+
+def _terms(record: CallRecord, models: set[str]) -> list[str]:
+    terms = [term("model", model) for model in models]
+    if record.user:
+        terms.append(term("user", record.user))
+    if record.session:
+        terms.append(term("session", record.session))
+    if record.outcome != "ok":
+        terms.append(term("outcome", record.outcome))
+    if record.tags:
+        terms += {term(TAG_PREFIX + name, value) for name, value in record.tags.items()}
+    return terms
+
+
+def _figures(record: CallRecord, settlement: Settlement) -> tuple[int, ...]:
+    counts, spend = settlement.counts, record.spend
+    if not counts:
+        return _NO_CHARGE
+    token_costs = spend.token_costs if spend and spend.cost_nano_usd == counts[6] else None
+    if token_costs is None:
+        token_costs = estimate_token_costs(Usage(counts[2], counts[3], counts[4], counts[5]), counts[6])
+    return (1, *(*counts, 0, 0)[:9], *token_costs)
+
+
+@functools.lru_cache(maxsize=64)
+def _period_of_day(day: str, zone: ZoneInfo) -> Period:
+    return Period.of_days(date.fromisoformat(day), date.fromisoformat(day), zone)
+
+
+@functools.lru_cache(maxsize=64)
+def _hour_of_quarter(quarter: int, zone: ZoneInfo) -> int:
+    return span_at("hour", quarter * _QUARTER_MS, zone).start_ms

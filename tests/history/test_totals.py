@@ -1,0 +1,121 @@
+import random
+from collections import Counter
+from datetime import timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from tests.history.fixtures import NOON, charged_call, store
+from tokenweir.config import Config
+from tokenweir.history.periods import Period
+from tokenweir.history.reader import Change
+from tokenweir.history.service import reading
+
+GROUPINGS = (
+    *("team", "hour", "day,model", "organization,key", "user", "session,day", "team,tag:feature"),
+    *("user,session", "hour,user", "tag:feature,tag:a'\"%s.$", "model,user,tag:feature"),
+)
+
+
+def costs(config, by, period=None, team=None):
+    with reading(config, team) as reader:
+        return {row[:-1]: row[-1] for row in reader.totals(period or Period(), by, ["cost_nano_usd"])}
+
+
+def random_call(pick, zone):
+    tags = {name: value for name in ("feature", "a'\"%s.$") if (value := pick.choice(["", "x", "名 \\"]))}
+    return charged_call(
+        NOON + timedelta(milliseconds=pick.randrange(6 * 86_400_000)),
+        pick.randrange(10**12),
+        team=pick.choice(["search", "ads"]),
+        key=pick.choice(["", "web"]),
+        model=pick.choice(["gpt-4o", "o3"]),
+        zone=zone,
+        organization=pick.choice([None, "acme"]),
+        user=pick.choice([None, "Zoë", "al", "Bo"]),
+        session=pick.choice([None, "s-1", "s-2"]),
+        tags=tags,
+    )
+
+
+def name_of(record, dimension, zone):
+    at = (NOON + timedelta(seconds=record.started_at - NOON.timestamp())).astimezone(zone)
+    if dimension == "hour":
+        return int(at.replace(minute=0, second=0, microsecond=0).timestamp() * 1000)
+    if dimension == "day":
+        return at.date().isoformat()
+    if dimension.startswith("tag:"):
+        return record.tags.get(dimension[4:], "")
+    return getattr(record, {"key": "key_name"}.get(dimension, dimension)) or ""
+
+
+# New York's clocks go forward within these days, and Kathmandu's hours begin at a quarter past.
+@pytest.mark.parametrize("timezone", ["America/New_York", "Asia/Kathmandu"])
+def test_any_grouping_between_any_instants_equals_the_sum_of_its_calls(history_url, timezone):
+    config, zone = Config(history={"url": history_url}, timezone=timezone), ZoneInfo(timezone)
+    pick = random.Random(1)
+    records = [random_call(pick, zone) for _ in range(600)]
+    store(config, *records[:300])
+    store(config, *records[300:])
+    instants = sorted(round(record.started_at * 1000) for record in records)
+    for grouping in GROUPINGS:
+        by = grouping.split(",")
+        for length in (2, 40, 450):
+            first, team = pick.randrange(600 - length), pick.choice([None, "ads"])
+            period, expected = Period(instants[first], instants[first + length]), Counter()
+            for record in records:
+                is_within = period.start_ms <= round(record.started_at * 1000) < period.end_ms
+                if is_within and team in (None, record.team):
+                    expected[tuple(name_of(record, each, zone) for each in by)] += record.spend.cost_nano_usd
+            assert list(costs(config, by, period, team).items()) == sorted(expected.items()), grouping
+
+
+def test_changes_name_who_rose_and_who_fell(history_config):
+    later = NOON + timedelta(days=3)
+    store(
+        history_config,
+        charged_call(cost=50, user="al", tags={"feature": "chat"}),
+        charged_call(NOON + timedelta(days=1), cost=7, user="bo"),
+        charged_call(later, cost=10, user="al", tags={"feature": "chat"}),
+        charged_call(later, cost=1, user="cy", tags={"env": "prod"}),
+        charged_call(later + timedelta(days=1), cost=300, user="bo", session="s", tags={"feature": "label"}),
+        charged_call(later, cost=9000, team="ads", user="di"),
+    )
+    before, after = Period.between(NOON, later), Period.between(later, later + timedelta(days=3))
+    with reading(history_config, "search") as reader:
+        assert reader.changes(before, after, 1) == [
+            Change("user", "bo", 7, 300),
+            Change("session", "s", 0, 300),
+            Change("tag:feature", "label", 0, 300),
+            Change("tag:env", "prod", 0, 1),
+            Change("key", "web", 57, 311, "search"),
+        ]
+        fell = [Change("user", "al", 50, 10), Change("tag:feature", "chat", 50, 10)]
+        assert reader.changes(before, after, 5, is_rising=False) == fell
+
+
+def test_a_batch_that_is_sent_again_counts_once(history_config):
+    first, second = charged_call(user="al"), charged_call(user="al")
+    store(history_config, first, first)
+    store(history_config, first, second)
+    store(history_config, first, second)
+    assert costs(history_config, ["user"]) == {("al",): 200}
+
+
+@pytest.mark.parametrize("batches", ["L S", "S L", "LS", "L S L", "L F", "F L"])
+def test_a_settlement_replaces_its_holds_lapse_in_any_order(history_config, batches):
+    settled = charged_call(cost=30, hold_id="h", user="al")
+    (settlement,) = settled.settlements
+    records = {
+        "L": charged_call(cost=500, hold_id="h", outcome="lapsed", model="o3"),
+        "S": settled,
+        "F": settled._replace(settlements=(type(settlement)(**vars(settlement) | {"counts": ()}),)),
+    }
+    store(history_config, charged_call(cost=1, hold_id="other", outcome="lapsed"))
+    for batch in batches.split():
+        store(history_config, *(records[letter] for letter in batch))
+    expected = {("gpt-4o", ""): 1} | ({("gpt-4o", "al"): 30} if "S" in batches else {})
+    assert costs(history_config, ["model", "user"]) == expected
+    assert list(costs(history_config, ["hour"]).values()) == [sum(expected.values())]
+    with reading(history_config) as reader:
+        assert reader.call(records["L"].request_id) is None

@@ -49,6 +49,7 @@ _KINDS = {
     Code.RATE_LIMITED: _THROTTLED,
     Code.OVERLOADED: _UNAVAILABLE._replace(anthropic_type="overloaded_error"),
     Code.STORE_UNAVAILABLE: _UNAVAILABLE,
+    Code.ISSUER_UNAVAILABLE: _UNAVAILABLE,
     Code.UPSTREAM_UNREACHABLE: _UNAVAILABLE._replace(status=502),
     Code.UPSTREAM_TIMEOUT: _Kind(
         504, "server_error", "timeout_error", "DEADLINE_EXCEEDED", "ModelTimeoutException", retry=True

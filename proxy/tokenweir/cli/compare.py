@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tokenweir.cli import token_tools
-from tokenweir.cli.terminal import ConfigOption, JsonOption, print_json, print_table, printable, read_config
+from tokenweir.cli.terminal import (
+    MODEL_SECTIONS,
+    ConfigOption,
+    JsonOption,
+    print_json,
+    print_table,
+    printable,
+    read_config,
+)
 from tokenweir.cli.token_tools import progress, shown_cost, shown_share, visible
 from tokenweir.errors import ConfigError
 
@@ -45,7 +53,7 @@ def compare(
     from tokenweir.catalog.entries import is_glob
     from tokenweir.inspection.compare import compare as compare_texts
 
-    loaded = read_config(config)
+    loaded = read_config(config, MODEL_SECTIONS)
     names = [name.strip() for given in models or [] for name in given.split(",") if name.strip()]
     if vocab:
         if len(names) != 2 or files or texts:

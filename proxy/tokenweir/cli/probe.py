@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tokenweir.cli import token_tools
-from tokenweir.cli.terminal import ConfigOption, JsonOption, print_json, print_table, printable, read_config
+from tokenweir.cli.terminal import (
+    MODEL_SECTIONS,
+    ConfigOption,
+    JsonOption,
+    print_json,
+    print_table,
+    printable,
+    read_config,
+)
 from tokenweir.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -45,7 +53,7 @@ def probe(
 
     if not base_url.lower().startswith(("http://", "https://")):
         raise ConfigError("--base-url must start with http:// or https://.")
-    loaded = read_config(config)
+    loaded = read_config(config, MODEL_SECTIONS)
     served = _served_model(loaded, base_url, model)
     known = _Fingerprints(loaded)
     expected = known.add_expected(expect) if expect else None

@@ -6,7 +6,7 @@
 import json
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from tokenweir.config import Config
 
 DEFAULT_CONFIG_FILE = Path("tokenweir.yaml")
+# The sections that two kinds of command use.
+LEDGER_SECTIONS = ("store", "timezone", "organizations", "team_defaults", "teams")
+MODEL_SECTIONS = ("upstreams", "models", "prices", "limits", "team_defaults")
 
 ConfigOption = Annotated[
     Path | None,
@@ -37,11 +40,12 @@ def config_file(path: Path | None) -> Path | None:
     return path
 
 
-def read_config(path: Path | None) -> "Config":
+def read_config(path: Path | None, uses: Collection[str] | None = None) -> "Config":
+    """The configuration. Given the sections that a command `uses`, only their variables must be set."""
     from tokenweir.config import Config, load_config
 
     file = config_file(path)
-    return Config() if file is None else load_config(file)
+    return Config() if file is None else load_config(file, uses=uses)
 
 
 def print_json(value: object) -> None:

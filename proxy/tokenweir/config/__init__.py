@@ -1,5 +1,6 @@
 """The YAML configuration: its schema, and a loader that names the line of each mistake."""
 
+from tokenweir.config.addresses import is_loopback
 from tokenweir.config.loader import load_config
 from tokenweir.config.models import (
     ModelFacts,
@@ -10,7 +11,7 @@ from tokenweir.config.models import (
     UpstreamApi,
     Vendor,
 )
-from tokenweir.config.schema import Config, Limits, is_loopback
+from tokenweir.config.schema import Config, Limits
 from tokenweir.config.teams import Budget, Overflow, Period, RateLimits, TeamSettings, TrimStrategy, Unit
 
 __all__ = [

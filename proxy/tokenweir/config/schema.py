@@ -1,7 +1,6 @@
 """The whole configuration file."""
 
 import functools
-import ipaddress
 import re
 import ssl
 import zoneinfo
@@ -20,13 +19,14 @@ from pydantic import (
     model_validator,
 )
 
+from tokenweir.config.addresses import is_loopback
 from tokenweir.config.environment import substitute_variables
 from tokenweir.config.extras import require_extra
 from tokenweir.config.history import HistorySettings
-from tokenweir.config.identity import Identity
+from tokenweir.config.identity import Identity, identity_problems
 from tokenweir.config.messages import reword
 from tokenweir.config.models import ModelSettings, Upstream
-from tokenweir.config.notify import Webhook
+from tokenweir.config.notify import Webhook, notify_problems
 from tokenweir.config.prices import PriceSettings
 from tokenweir.config.problems import InvalidConfig, Problem, suggestion
 from tokenweir.config.references import model_problems, organization_problems, team_problems
@@ -47,15 +47,6 @@ from tokenweir.config.values import (
 
 _MEBIBYTE = 1024 * 1024
 _STORE_URL = re.compile(r"sqlite:///.+|rediss?(?:\+sentinel|\+cluster)?://.+")
-
-
-def is_loopback(host: str) -> bool:
-    """Whether only this machine can reach `host`. No name but `localhost` is trusted to mean that."""
-    try:
-        address = ipaddress.ip_address(host.strip("[]"))
-    except ValueError:
-        return host.lower() == "localhost"
-    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
 def _host(host: str) -> str:
@@ -253,3 +244,5 @@ class Config(Section):
         yield from model_problems(self.models, self.upstreams)
         yield from organization_problems(self.organizations, self.teams)
         yield from team_problems(self.teams, self.team_defaults.budgets)
+        yield from identity_problems(self.identity, self.teams)
+        yield from notify_problems(self.notify, self.teams)

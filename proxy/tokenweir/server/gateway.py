@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from tokenweir.auth.authenticator import Authenticator
 from tokenweir.auth.issued_keys import IssuedKeys
@@ -27,6 +28,9 @@ from tokenweir.upstreams.client import UpstreamClient
 from tokenweir.upstreams.connections import Connections
 from tokenweir.upstreams.discovery import discover_windows
 from tokenweir.upstreams.health import TargetHealth
+
+if TYPE_CHECKING:
+    from tokenweir.auth.sign_in import SignIn
 
 _REFRESH_SECONDS = 30
 
@@ -72,6 +76,7 @@ class Gateway:
         self.streams_in_flight = 0
         self.is_draining = False
         self._background = Tasks()
+        self._sign_in: SignIn | None = None
 
     async def start(self) -> None:
         """Raises ConfigError for a store or a certificate that can never work."""
@@ -100,6 +105,8 @@ class Gateway:
     async def close(self) -> None:
         await self.calls.finish(0)
         await self._background.finish(0)
+        if self._sign_in:
+            await self._sign_in.keys.close()
         self.records.flush()
         await self.budgets.close()
         await self.offload.close()
@@ -118,7 +125,7 @@ class Gateway:
 
     def samples(self) -> tuple[Sample, ...]:
         """The series of this process's background work."""
-        return ()
+        return tuple(self._sign_in.samples() if self._sign_in else ())
 
     def release(self, call: object, team: str) -> None:
         """Gives back all that a finished call still has of what is shared."""
@@ -137,9 +144,20 @@ class Gateway:
             for name, upstream in config.upstreams.items()
         }
         issued_keys = IssuedKeys(self.budgets.keys, config)
-        return Setup(config, planner, issued_keys, Authenticator(config, issued_keys), clients)
+        self._sign_in = self._sign_in_for(config)
+        return Setup(config, planner, issued_keys, Authenticator(config, issued_keys, self._sign_in), clients)
+
+    def _sign_in_for(self, config: Config) -> "SignIn | None":
+        """A reload keeps the issuer's keys, in case the issuer is down just now."""
+        if (settings := config.identity.jwt) is None:
+            return None
+        from tokenweir.auth.sign_in import SignIn
+
+        return SignIn(settings, self._sign_in)
 
     async def _refresh_upstreams(self) -> None:
+        if self._sign_in:
+            self._sign_in.keys.refresh_if_stale()
         for client in self.setup.clients.values():
             client.refresh_credentials()
         await self._discover_windows()

@@ -21,7 +21,7 @@ from tokenweir.server.unmetered import relay_background, relay_unmetered
 async def run_call(call: Call) -> web.StreamResponse:
     """Serves one call, from its headers to its record."""
     try:
-        identify_caller(call)
+        await identify_caller(call)
         if call.route.api is None:
             return await relay_unmetered(call)
 

@@ -26,7 +26,7 @@ _OVERRIDES = (
 )
 
 
-def identify_caller(call: Call) -> None:
+async def identify_caller(call: Call) -> None:
     """Finds the route and the team from the headers alone, before the body is read."""
     request = call.request
     call.vendor = by_headers = _vendor_by_headers(request)
@@ -35,7 +35,7 @@ def identify_caller(call: Call) -> None:
     if route.cloud and not call.setup.router.default_upstream(route.cloud):
         route = route.without_cloud()
     call.route, call.api = route, route.cloud or route.vendor or by_headers
-    call.principal = call.setup.authenticator.identify(request)
+    call.principal = await call.setup.authenticator.authenticate(request)
     _read_user_and_session(call)
     # Any value but a plain "no" counts: a mistyped dry run must not spend money.
     call.is_dry_run = request.headers.get("x-tokenweir-dry-run", "").strip().lower() not in _NO

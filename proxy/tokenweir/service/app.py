@@ -10,6 +10,7 @@ from tokenweir.config import Config
 from tokenweir.server.browsers import add_cors_headers
 from tokenweir.server.gateway import Gateway
 from tokenweir.server.pipeline import handle
+from tokenweir.service.listening import LINE_LIMITS
 from tokenweir.telemetry.sinks import Telemetry
 
 GATEWAY = web.AppKey("gateway", Gateway)
@@ -61,7 +62,7 @@ def proxy_app(gateway: Gateway) -> web.Application:
         if gateway.setup.config.listen.cors_origins:
             add_cors_headers(gateway.setup.config, request, response)
 
-    app = web.Application()
+    app = web.Application(handler_args=LINE_LIMITS)
     app[GATEWAY] = gateway
     app.cleanup_ctx.append(lifetime)
     app.on_shutdown.append(drain)

@@ -30,6 +30,7 @@ from tokenweir.config.notify import Webhook, notify_problems
 from tokenweir.config.prices import PriceSettings
 from tokenweir.config.problems import InvalidConfig, Problem, suggestion
 from tokenweir.config.references import model_problems, organization_problems, team_problems
+from tokenweir.config.span_exporter import span_exporter
 from tokenweir.config.teams import Organization, Team, TeamSettings
 from tokenweir.config.values import (
     AnyCase,
@@ -150,6 +151,7 @@ class TelemetrySettings(Section):
     def _sdk_is_installed(cls, spans: bool) -> bool:
         if spans:
             require_extra("this", "otel", "opentelemetry-sdk", "opentelemetry-exporter-otlp-proto-http")
+            span_exporter()
         return spans
 
 

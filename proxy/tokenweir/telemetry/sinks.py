@@ -3,14 +3,18 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from tokenweir.config import Config
+from tokenweir.config.span_exporter import span_exporter
 from tokenweir.errors import Code
 from tokenweir.samples import Sample
 from tokenweir.telemetry.log import RequestLog
 from tokenweir.telemetry.metrics import Metrics
 from tokenweir.telemetry.record import CallRecord
+
+if TYPE_CHECKING:
+    from tokenweir.telemetry.spans import SpanSink
 
 _BATCH_SECONDS = 0.05
 _RECENT_EVENTS = 100
@@ -44,23 +48,37 @@ class Telemetry:
         self.metrics = Metrics(has_teams=bool(config.teams))
         self.recent_events = RecentEvents()
         self.sinks: list[Sink] = [self.metrics, self.recent_events, RequestLog()]
+        self._spans: SpanSink | None = None
+        self._configure_spans(config)
 
     async def start(self) -> None:
         """Starts the sinks' background work. A sink that cannot be reached does not delay this."""
 
     async def close(self) -> None:
         """Gives the sinks a moment to write what they still hold."""
+        if self._spans:
+            await self._spans.close()
 
     def samples(self) -> tuple[Sample, ...]:
         """The series that tell of the sinks themselves."""
-        return ()
+        return self._spans.samples() if self._spans else ()
 
     def reconfigure(self, config: Config) -> None:
         self.metrics.has_teams = bool(config.teams)
+        self._configure_spans(config)
 
     def write(self, records: list[CallRecord]) -> None:
         for sink in self.sinks:
             sink.write(records)
+
+    def _configure_spans(self, config: Config) -> None:
+        if self._spans:
+            self._spans.config = config
+        elif config.telemetry.spans and (exporter := span_exporter()):
+            from tokenweir.telemetry.spans import SpanSink  # the SDK is an extra
+
+            self._spans = SpanSink(config, exporter.load()())
+            self.sinks.append(self._spans)
 
 
 class RecordBatcher:

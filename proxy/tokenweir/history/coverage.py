@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tokenweir.history.periods import to_datetime
+from tokenweir.history.periods import format_ms
 from tokenweir.prompt import Json
 
 
@@ -42,7 +42,7 @@ class Coverage(NamedTuple):
             (self.totals_from_ms, "Totals before {} were dropped to stay within history.max_bytes."),
         ):
             if at_ms is not None:
-                notes.append(sentence.format(f"{to_datetime(at_ms):%Y-%m-%dT%H:%M:%SZ}"))
+                notes.append(sentence.format(format_ms(at_ms)))
         return notes
 
     def to_json(self) -> Json:

@@ -64,6 +64,23 @@ def to_datetime(at_ms: int) -> datetime:
     return _EPOCH + at_ms * _MILLISECOND
 
 
+def format_ms(at_ms: int) -> str:
+    return f"{to_datetime(at_ms):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def parse_period(
+    start: str | None, end: str | None, zone: ZoneInfo, names: tuple[str, str] = ("start", "end")
+) -> Period:
+    """Reads both ends as `parse_instant` does. One that is left out is open."""
+    period = Period(
+        to_ms(parse_instant(start, names[0], zone)) if start else 0,
+        to_ms(parse_instant(end, names[1], zone, is_end=True)) if end else _LATEST_MS,
+    )
+    if period.start_ms > period.end_ms:
+        raise Refusal(Code.INVALID_REQUEST, f"`{names[0]}` is after `{names[1]}`.")
+    return period
+
+
 def parse_instant(text: str, name: str, zone: ZoneInfo, *, is_end: bool = False) -> datetime:
     """Reads an RFC 3339 instant or a date. Raises Refusal, which names the parameter `name`.
 

@@ -48,7 +48,16 @@ def configuration(
 
 
 def demand(
-    input_tokens=100, cap=100, *, team="search", key="", user="", model="gpt-4o", rates=GPT_4O, **fields
+    input_tokens=100,
+    cap=100,
+    *,
+    team="search",
+    key="",
+    user="",
+    session="",
+    model="gpt-4o",
+    rates=GPT_4O,
+    **fields,
 ):
     largest = fields.pop("max_output_tokens", 16_384)
     defaults = {
@@ -58,7 +67,7 @@ def demand(
         "plain_rates": rates,
         "highest_rates": rates,
     }
-    return Demand(Caller(team, key, user), model, "openai", input_tokens, **defaults | fields)
+    return Demand(Caller(team, key, user, session), model, "openai", input_tokens, **defaults | fields)
 
 
 def charge(input_tokens=100, output_tokens=0):

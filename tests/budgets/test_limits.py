@@ -118,7 +118,8 @@ async def test_each_member_has_its_own_budget(store, each):
     budgets = await store.open(budgets=[tokens(100, each=each)])
     for member in ("ann", "", "a\tb", "\ud800", "x" * 5_000, "名前"):
         await spend(budgets, 100, **{each: member})
-        assert f"for this {each}" in (await refusal(spend(budgets, 1, **{each: member}))).message
+        words = f"for this {each}" if member else f"names no {each}"
+        assert words in (await refusal(spend(budgets, 1, **{each: member}))).message
 
 
 async def test_all_limits_are_decided_in_one_step(store):

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, get_args
 from urllib.parse import quote, unquote
@@ -10,16 +11,16 @@ from zoneinfo import ZoneInfo
 from tokenweir.budgets.demand import Caller
 from tokenweir.budgets.periods import Span, span_of
 from tokenweir.config.schema import Config
-from tokenweir.config.teams import Budget, Period, TeamSettings
+from tokenweir.config.teams import Budget, Each, Period, TeamSettings
 from tokenweir.money import to_nano_usd
-from tokenweir.store.entries import NO_LIMIT, Account
+from tokenweir.store.entries import NO_LIMIT, Account, SessionAccount
 
 OwnerKind = Literal["team", "organization"]
 
-MAX_LIMIT = 4 * 10**18  # a limit and its top-ups stay within the stores' 64 bits
 _MAX_NAME_LENGTH = 200
 _MAX_UNCONFIGURED_TEAMS = 10_000
 _DAY_SECONDS = 86_400
+SESSION_IDLE_SECONDS = 7 * _DAY_SECONDS
 
 
 def stored_name(name: str) -> str:
@@ -29,8 +30,19 @@ def stored_name(name: str) -> str:
     return "sha256:" + hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()
 
 
-def limit_of(budget: Budget) -> int:
-    return min(MAX_LIMIT, (budget.tokens or 0) if budget.usd is None else to_nano_usd(budget.usd))
+def limit_of(budget: Budget, member: str = "") -> int:
+    """A budget's limit for a member, before top-ups, in nano-dollars or tokens."""
+    if budget.usd is None:
+        return int(budget.overrides.get(member, budget.tokens or 0))
+    return to_nano_usd(budget.overrides.get(member, budget.usd))
+
+
+def members_of(caller: Caller, model: str) -> dict[Each, str]:
+    return {"user": caller.user, "key": caller.key_name, "model": model, "session": caller.session}
+
+
+def is_for_each(book: str, each: Each) -> bool:
+    return book.split(":", 3)[2] == each
 
 
 def owner_of_book(book: str) -> tuple[OwnerKind, str]:
@@ -38,7 +50,8 @@ def owner_of_book(book: str) -> tuple[OwnerKind, str]:
     return "team" if owner_kind == "team" else "organization", unquote(owner)
 
 
-def _scope(owner_kind: OwnerKind, owner: str) -> str:
+def scope_of(owner_kind: OwnerKind, owner: str) -> str:
+    """A team or organization as the names of its books begin."""
     return f"{owner_kind}:{quote(stored_name(owner), safe='')}"
 
 
@@ -50,14 +63,26 @@ class BudgetGroup:
     owner: str
     budgets: tuple[Budget, ...]
     span: Span
-    each: str | None
+    each: Each | None
     account: Account
+    limits: Mapping[str, tuple[int, int]]  # hard and soft, of the members that do not have the account's
+    overridden: Mapping[str, str]  # names as stored, and as `overrides` spells them
+    exempts_unnamed: bool
 
     def account_of(self, member: str) -> Account:
-        base = self.account
-        return Account(
-            base.book, stored_name(member), base.unit, base.hard_limit, base.soft_limit, base.keep_until
-        )
+        base, member = self.account, stored_name(member)
+        hard, soft = self.limits.get(member) or (base.hard_limit, base.soft_limit)
+        if self.each == "session":
+            return SessionAccount(
+                base.book, member, base.unit, hard, soft, base.keep_until, SESSION_IDLE_SECONDS
+            )
+        return Account(base.book, member, base.unit, hard, soft, base.keep_until)
+
+    def limit_of(self, budget: Budget, stored_member: str) -> int:
+        return limit_of(budget, self.overridden.get(stored_member, stored_member))
+
+    def budgets_of(self, member: str) -> list[Budget]:
+        return _applying(self.budgets, member)
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,21 +95,22 @@ class TeamAccounts:
     tenant: str  # the organization, or else the team: what one atomic step can cover
     day: str
     groups: tuple[BudgetGroup, ...]
+    group_of_book: Mapping[str, BudgetGroup]
     concurrency: tuple[Account, ...]  # none or one; it comes first among a call's accounts
     fixed_accounts: tuple[Account, ...] | None  # where no budget depends on the caller
     needs_price: bool
+    needs_names: tuple[tuple[BudgetGroup, Budget], ...]  # the budgets with `unnamed: refuse`
 
     def of_call(self, caller: Caller, model: str) -> tuple[Account, ...]:
         if self.fixed_accounts is not None:
             return self.fixed_accounts
-        members = {"user": caller.user, "key": caller.key_name, "model": model}
-        own = [
-            group.account_of(members[group.each]) if group.each else group.account for group in self.groups
-        ]
-        return (*self.concurrency, *own)
-
-    def group_at(self, account_index: int) -> BudgetGroup:
-        return self.groups[account_index - len(self.concurrency)]
+        members, accounts = members_of(caller, model), list(self.concurrency)
+        for group in self.groups:
+            if group.each is None:
+                accounts.append(group.account)
+            elif members[group.each] or not group.exempts_unnamed:
+                accounts.append(group.account_of(members[group.each]))
+        return tuple(accounts)
 
 
 class Accounts:
@@ -109,11 +135,13 @@ class Accounts:
 
     def tenant_of(self, owner_kind: OwnerKind, owner: str) -> str:
         if owner_kind == "organization":
-            return _scope(owner_kind, owner)
+            return scope_of(owner_kind, owner)
         tenant = self._tenants.get(owner)
         if tenant is None:
             organization = self._organization_of.get(owner)
-            tenant = _scope("team", owner) if organization is None else _scope("organization", organization)
+            tenant = (
+                scope_of("team", owner) if organization is None else scope_of("organization", organization)
+            )
             if owner in self.config.teams:
                 self._tenants[owner] = tenant
         return tenant
@@ -156,10 +184,12 @@ class Accounts:
             groups += self.groups("organization", organization, now)
         concurrency: tuple[Account, ...] = ()
         if calls := settings.rate_limits.concurrent:
-            book = f"{_scope('team', team)}:all:calls"
-            concurrency = (Account(book, "", "calls", min(calls, MAX_LIMIT), NO_LIMIT, 0),)
+            book = f"{scope_of('team', team)}:all:calls"
+            concurrency = (Account(book, "", "calls", calls, NO_LIMIT, 0),)
         varies = any(group.each for group in groups)
-        budgets = [budget for group in groups for budget in group.budgets]
+        enforced = [
+            (group, each) for group in groups for each in group.budgets if each.enforcement != "observe"
+        ]
         return TeamAccounts(
             name=stored_name(team),
             settings=settings,
@@ -167,28 +197,51 @@ class Accounts:
             tenant=self.tenant_of("team", team),
             day=self._spans["day"].name,
             groups=tuple(groups),
+            group_of_book={group.account.book: group for group in groups},
             concurrency=concurrency,
             fixed_accounts=None if varies else (*concurrency, *(group.account for group in groups)),
-            needs_price=any(budget.unit == "usd" and budget.enforcement != "observe" for budget in budgets),
+            needs_price=any(budget.unit == "usd" for _, budget in enforced),
+            needs_names=tuple((group, budget) for group, budget in enforced if budget.unnamed == "refuse"),
         )
 
     def _group(self, owner_kind: OwnerKind, owner: str, budgets: tuple[Budget, ...]) -> list[BudgetGroup]:
-        scope = _scope(owner_kind, owner)
+        scope = scope_of(owner_kind, owner)
         books: dict[str, list[Budget]] = {}
         for budget in budgets:
             book = f"{scope}:{budget.each or 'all'}:{budget.unit}:{budget.per}:{self._spans[budget.per].name}"
             books.setdefault(book, []).append(budget)
-        groups = []
-        for book, sharing in books.items():
-            first, span = sharing[0], self._spans[sharing[0].per]
-            hard, soft = _tightest(sharing, "hard"), _tightest(sharing, "soft")
-            account = Account(book, "", first.unit, hard, soft, _keep_until(span))
-            groups.append(BudgetGroup(owner_kind, owner, tuple(sharing), span, first.each, account))
-        return groups
+        return [
+            _budget_group(owner_kind, owner, book, sharing, self._spans[sharing[0].per])
+            for book, sharing in books.items()
+        ]
 
 
-def _tightest(budgets: list[Budget], enforcement: str) -> int:
-    return min((limit_of(each) for each in budgets if each.enforcement == enforcement), default=NO_LIMIT)
+def _budget_group(
+    owner_kind: OwnerKind, owner: str, book: str, budgets: list[Budget], span: Span
+) -> BudgetGroup:
+    first = budgets[0]
+    overridden = {stored_name(member): member for budget in budgets for member in budget.overrides}
+    limits = {stored: _tightest(budgets, member) for stored, member in overridden.items()}
+    for_unnamed = _applying(budgets, "")
+    if len(for_unnamed) < len(budgets):
+        limits[""] = _tightest(for_unnamed, "")
+    account = Account(book, "", first.unit, *_tightest(budgets, ""), _keep_until(span))
+    return BudgetGroup(
+        owner_kind, owner, tuple(budgets), span, first.each, account, limits, overridden, not for_unnamed
+    )
+
+
+def _applying(budgets: Iterable[Budget], member: str) -> list[Budget]:
+    return [budget for budget in budgets if member or budget.for_unnamed != "exempt"]
+
+
+def _tightest(budgets: list[Budget], member: str) -> tuple[int, int]:
+    """The lowest hard limit and the lowest soft one."""
+    hard, soft = (
+        min((limit_of(each, member) for each in budgets if each.enforcement == enforcement), default=NO_LIMIT)
+        for enforcement in ("hard", "soft")
+    )
+    return hard, soft
 
 
 def _keep_until(span: Span) -> int:

@@ -6,12 +6,20 @@ from typing import NamedTuple
 from tokenweir.budgets.accounts import TeamAccounts, stored_name
 from tokenweir.budgets.demand import Caller, Charge, Demand, Remaining
 from tokenweir.catalog.model import Rates
-from tokenweir.store.entries import NO_LIMIT, Account, Balance, Reservation, Settlement, amount_of
+from tokenweir.store.entries import (
+    NO_LIMIT,
+    UNPRICED_SUFFIX,
+    Account,
+    Balance,
+    Reservation,
+    Settlement,
+    amount_of,
+)
 
 # Figures come from callers and upstreams. These bounds keep absurd ones within the stores' integers.
 _MAX_TOKENS = 10**9
-_MAX_ESTIMATE = 10**12
-_MAX_AMOUNT = 10**15
+MAX_ESTIMATE = 10**14 - 1  # Redis writes 14 digits of a number in a hold's record
+MAX_AMOUNT = 10**15
 
 
 class WorstCase(NamedTuple):
@@ -24,7 +32,7 @@ class WorstCase(NamedTuple):
     def of(cls, rates: Rates, input_tokens: int, choices: int = 1) -> "WorstCase":
         input_nano_usd = math.ceil(rates.input_nano_usd * input_tokens) + rates.request_nano_usd
         step_nano_usd = math.ceil(rates.output_nano_usd * choices)
-        return cls(min(input_nano_usd, _MAX_AMOUNT), min(step_nano_usd, _MAX_AMOUNT))
+        return cls(min(input_nano_usd, MAX_AMOUNT), min(step_nano_usd, MAX_AMOUNT))
 
     def nano_usd(self, cap_tokens: int) -> int:
         return self.input_nano_usd + self.step_nano_usd * cap_tokens
@@ -46,48 +54,52 @@ def reservation_for(team: TeamAccounts, demand: Demand, hold_id: str, lease_unti
         team.tenant,
         team.name,
         settings.mode,
-        min(settings.rate_limits.requests_per_minute or 0, _MAX_AMOUNT),
-        min(settings.rate_limits.tokens_per_minute or 0, _MAX_AMOUNT),
+        min(settings.rate_limits.requests_per_minute or 0, MAX_AMOUNT),
+        min(settings.rate_limits.tokens_per_minute or 0, MAX_AMOUNT),
         rate_tokens=min(demand.input_tokens, _MAX_TOKENS),
         accounts=team.of_call(caller, demand.model),
-        hold_id=hold_id,
+        hold_id=hold_id if demand.highest_rates else hold_id + UNPRICED_SUFFIX,
         lease_until=lease_until,
         input_nano_usd=input_nano_usd,
         step_nano_usd=step_nano_usd,
-        input_tokens=min(demand.max_input_tokens, _MAX_AMOUNT),
+        input_tokens=min(demand.max_input_tokens, MAX_AMOUNT),
         step_tokens=choices,
         wanted_cap=wanted_cap,
         least_cap=useful_cap if settings.lower_output_cap else wanted_cap,
         most_lowered_cap=most_lowered_cap,
         takes_share=cap.tokens is None and settings.lower_output_cap,
         day=team.day,
-        row=_row(team, caller, demand),
+        row=row_of(team.name, caller, demand.model, demand.upstream),
         counts=_typical_counts(demand, useful_cap * choices),
     )
 
 
 def request_count_for(team: TeamAccounts) -> Reservation:
     per_minute = team.settings.rate_limits.requests_per_minute or 0
-    return Reservation(team.tenant, team.name, "count", min(per_minute, _MAX_AMOUNT))
+    return Reservation(team.tenant, team.name, "count", min(per_minute, MAX_AMOUNT))
+
+
+def counts_of(charge: Charge) -> tuple[int, ...]:
+    usage, requests = charge.usage, charge.requests
+    counts: tuple[int, ...] = (
+        requests,
+        requests if charge.estimated else 0,
+        usage.uncached_input_tokens,
+        usage.cache_read_tokens,
+        usage.cache_write_tokens,
+        usage.output_tokens,
+        charge.cost_nano_usd,
+    )
+    if not charge.is_priced:
+        counts += (requests, 0)
+    if min(counts) < 0 or max(counts) > MAX_AMOUNT:
+        return tuple(min(max(0, count), MAX_AMOUNT) for count in counts)
+    return counts
 
 
 def settlement_for(call: Reservation, charge: Charge | None) -> Settlement:
-    counts: tuple[int, ...] = ()
-    rate_tokens = -call.rate_tokens
-    if charge is not None:
-        usage = charge.usage
-        counts = (
-            1,
-            int(charge.estimated),
-            usage.uncached_input_tokens,
-            usage.cache_read_tokens,
-            usage.cache_write_tokens,
-            usage.output_tokens,
-            charge.cost_nano_usd,
-        )
-        if min(counts) < 0 or max(counts) > _MAX_AMOUNT:
-            counts = tuple(min(max(0, count), _MAX_AMOUNT) for count in counts)
-        rate_tokens += amount_of(counts, "tokens")
+    counts = counts_of(charge) if charge else ()
+    rate_tokens = amount_of(counts, "tokens") - call.rate_tokens if call.tokens_per_minute else 0
     return Settlement(
         call.tenant,
         call.team,
@@ -112,9 +124,9 @@ def remaining_in(accounts: tuple[Account, ...], balances: list[Balance]) -> Rema
     return Remaining(least.get("usd"), least.get("tokens"))
 
 
-def _row(team: TeamAccounts, caller: Caller, demand: Demand) -> str:
-    key_name, model = stored_name(caller.key_name), stored_name(demand.model)
-    return f"{team.name}\t{key_name}\t{model}\t{stored_name(demand.upstream)}"
+def row_of(team_name: str, caller: Caller, model: str, upstream: str) -> str:
+    """The names under which a call is kept in the daily totals."""
+    return f"{team_name}\t{stored_name(caller.key_name)}\t{stored_name(model)}\t{stored_name(upstream)}"
 
 
 def _typical_counts(demand: Demand, output_tokens: int) -> tuple[int, ...]:
@@ -123,5 +135,6 @@ def _typical_counts(demand: Demand, output_tokens: int) -> tuple[int, ...]:
     cost_nano_usd = 0
     if rates := demand.plain_rates:
         tokens_nano_usd = rates.input_nano_usd * input_tokens + rates.output_nano_usd * output_tokens
-        cost_nano_usd = min(math.ceil(tokens_nano_usd) + rates.request_nano_usd, _MAX_ESTIMATE)
-    return (1, 1, input_tokens, 0, 0, output_tokens, cost_nano_usd)
+        cost_nano_usd = min(math.ceil(tokens_nano_usd) + rates.request_nano_usd, MAX_ESTIMATE)
+    requests = 1 if input_tokens or cost_nano_usd or not rates else 0  # a hold for nothing stands for no call
+    return (requests, requests, input_tokens, 0, 0, output_tokens, cost_nano_usd)

@@ -2,54 +2,25 @@
 
 import asyncio
 import copy
+import heapq
 import logging
-from dataclasses import dataclass
-from datetime import date, datetime
+from collections.abc import Mapping, Sequence
+from datetime import date
 from decimal import Decimal
 from typing import Any
 
-from tokenweir.budgets.accounts import Accounts, BudgetGroup, OwnerKind, limit_of, stored_name
-from tokenweir.budgets.periods import format_instant, to_datetime
+from tokenweir.budgets.accounts import Accounts, BudgetGroup, OwnerKind, scope_of, stored_name
+from tokenweir.budgets.messages import format_amount
+from tokenweir.budgets.status import BudgetStatus as BudgetStatus
+from tokenweir.budgets.status import status_of, statuses_of
+from tokenweir.budgets.top_ups import TopUp, one_line, whole_amount
 from tokenweir.config.teams import Budget
 from tokenweir.errors import Code, Refusal
-from tokenweir.money import NANO_PER_USD, format_usd
 from tokenweir.store.connection import MAX_BATCH_ENTRIES, StoreConnection
-from tokenweir.store.entries import Balance, Grant, Reading
-from tokenweir.store.ledger import UsageRow
+from tokenweir.store.entries import Grant, Reading, Verdict
+from tokenweir.store.ledger import DIMENSIONS, Totals, UsageQuery, UsageRow
 
 log = logging.getLogger(__name__)
-
-_MAX_TOP_UP = 10**15
-
-
-@dataclass(slots=True)
-class BudgetStatus:
-    """Where one budget stands, in nano-dollars or tokens. A `total` budget has neither instant."""
-
-    owner_kind: OwnerKind
-    owner: str
-    budget: Budget
-    limit: int  # with top-ups
-    spent: int
-    held: int
-    starts_at: datetime | None
-    resets_at: datetime | None
-    topped_up: int = 0
-
-    def to_json(self) -> dict[str, Any]:
-        write = format_usd if self.budget.unit == "usd" else str
-        return {
-            "name": self.budget.label,
-            "unit": self.budget.unit,
-            "per": self.budget.per,
-            "enforcement": self.budget.enforcement,
-            "each": self.budget.each,
-            "limit": write(self.limit),
-            "topped_up": write(self.topped_up),
-            "spent": write(self.spent),
-            "held": write(self.held),
-            "resets_at": format_instant(self.resets_at),
-        }
 
 
 class Balances:
@@ -67,7 +38,7 @@ class Balances:
         return sorted({*self._accounts.configured_teams(), *seen})
 
     async def team_report(self, team: str) -> dict[str, Any]:
-        """A budget with `each` shows the bucket of calls that name no user, key or model."""
+        """A budget with `each` shows the bucket of calls that name no member."""
         await self._require_owner("team", team)
         return await self._team_report(team)
 
@@ -79,13 +50,15 @@ class Balances:
 
     async def _team_report(self, team: str) -> dict[str, Any]:
         own = self._accounts.of_team(team, self._store.clock())
-        statuses = await self._read(own.tenant, list(own.groups), "")
+        statuses = await self._read(own.tenant, own.groups, {})
         return {"team": own.name, "mode": own.settings.mode, **self._budgets_json(team, statuses)}
 
     async def user_report(self, team: str, user: str) -> dict[str, Any]:
         await self._require_owner("team", team)
         own = self._accounts.of_team(team, self._store.clock())
-        statuses = await self._read(own.tenant, [group for group in own.groups if group.each == "user"], user)
+        statuses = await self._read(
+            own.tenant, [group for group in own.groups if group.each == "user"], {"user": user}
+        )
         return {"team": own.name, "user": stored_name(user), **self._budgets_json(team, statuses)}
 
     async def budget_statuses(self) -> list[BudgetStatus]:
@@ -104,50 +77,114 @@ class Balances:
             ]
             readings = [Reading(tenant, tuple(group.account for group in groups)) for tenant, groups in asked]
             for (_, groups), outcome in zip(asked, await self._store.submit_all(readings), strict=True):
-                statuses += _statuses(groups, outcome.balances)
+                statuses += statuses_of(groups, [""] * len(groups), outcome.balances)
         return statuses
 
-    async def usage_rows(self, start: date, end: date, team: str | None = None) -> list[UsageRow]:
-        """Daily totals from `start` to `end`, both included."""
+    async def statuses(self, team: str, members: Mapping[str, str]) -> list[BudgetStatus]:
+        """The budgets of a team and its organization. `members` is by `each`, such as {"user": "ann"}."""
+        own = self._accounts.of_team(team, self._store.clock())
+        return await self._read(own.tenant, own.groups, members)
+
+    async def members(
+        self, owner_kind: str, owner: str, budget_label: str, limit: int | None = None
+    ) -> list[BudgetStatus]:
+        """The members of a budget with `each` that have a balance in this period, fullest first."""
+        group, budget = await self._find_budget(owner_kind, owner, budget_label)
+        if group.each is None:
+            raise _invalid(f"Budget '{budget_label}' is for the whole {owner_kind}, so it has no members.")
+        tenant, account = self._accounts.tenant_of(group.owner_kind, owner), group.account_of("")
+        balances = await self._store.query(
+            lambda ledger: ledger.members(tenant, account, self._store.clock())
+        )
+        statuses = (
+            status_of(group, budget, member, balance)
+            for member, balance in balances.items()
+            if any(balance) and (member or budget.for_unnamed != "exempt")
+        )
+        return await asyncio.to_thread(heapq.nsmallest, limit or len(balances), statuses, key=_fullest_first)
+
+    async def usage_totals(
+        self, start: date, end: date, team: str | None = None, by: Sequence[str] = DIMENSIONS
+    ) -> list[Totals]:
+        """Daily totals from `start` to `end`, both included, added up by some of the `DIMENSIONS`."""
         if start > end:
             raise _invalid(f"The range starts on {start}, after its end on {end}.")
+        if not set(by) <= set(DIMENSIONS):
+            raise _invalid(f"The ledger groups by {', '.join(DIMENSIONS)}.")
         if team is not None:
             await self._require_owner("team", team)
-        name = None if team is None else stored_name(team)
-        rows = await self._store.query(lambda ledger: ledger.usage(start, end, name, self._store.clock()))
-        return await asyncio.to_thread(
-            sorted, rows, key=lambda row: (row.day, row.team, row.key, row.model, row.upstream)
-        )
+        query = UsageQuery(start, end, None if team is None else stored_name(team), tuple(by))
+        return await self._store.query(lambda ledger: ledger.usage(query, self._store.clock()))
+
+    async def usage_rows(self, start: date, end: date, team: str | None = None) -> list[UsageRow]:
+        """Every daily total from `start` to `end`. `usage_totals` serves a long range better."""
+        return await asyncio.to_thread(list, map(UsageRow.of, await self.usage_totals(start, end, team)))
 
     async def top_up(
-        self, owner_kind: str, owner: str, budget_label: str, amount: Decimal, member: str | None = None
+        self,
+        owner_kind: str,
+        owner: str,
+        budget_label: str,
+        amount: Decimal,
+        member: str | None = None,
+        reason: str = "",
     ) -> BudgetStatus:
-        """Raises a budget's limit by dollars or tokens until its period ends."""
-        kind = await self._require_owner(owner_kind, owner)
-        groups = self._accounts.groups(kind, owner, self._store.clock())
-        by_label = {budget.label: group for group in groups for budget in group.budgets}
-        if (group := by_label.get(budget_label)) is None:
-            known = ", ".join(by_label) or "none"
-            raise _invalid(
-                f"The {kind} '{owner}' has no budget '{stored_name(budget_label)}'. It has: {known}."
-            )
+        """Raises a budget's limit until its period ends. A negative amount takes top-ups back."""
+        group, budget = await self._find_budget(owner_kind, owner, budget_label)
+        kind = group.owner_kind
         if group.each and member is None:
             raise _invalid(f"Budget '{budget_label}' is for each {group.each}; say which one as the member.")
         if not group.each and member is not None:
             raise _invalid(f"Budget '{budget_label}' is for the whole {kind}; leave the member out.")
-        tenant, account = self._accounts.tenant_of(kind, owner), group.account_of(member or "")
-        team = stored_name(owner) if kind == "team" else ""
-        grant = Grant(tenant, team, account, _whole_amount(amount, account.unit))
-        _, after = await self._store.submit_all([grant, Reading(tenant, (account,))])
-        log.info(
-            "Topped up budget '%s' of %s '%s' by %s %s.", budget_label, kind, owner, amount, account.unit
+        account, whole = group.account_of(member or ""), whole_amount(amount, budget.unit)
+        member = account.member if group.each else None
+        record = TopUp(self._store.clock(), budget_label, member, budget.unit, whole, one_line(reason))
+        scope, tenant, team = self._place_of(kind, owner)
+        (outcome,) = await self._store.submit_all(
+            [Grant(tenant, team, account, whole, scope, record.to_text())]
         )
-        return next(each for each in _statuses([group], after.balances) if each.budget.label == budget_label)
+        status = status_of(group, budget, account.member, outcome.balances[0])
+        whose = f"'{budget_label}' of {kind} '{owner}'" + (
+            f" for {group.each} '{member}'" if group.each else ""
+        )
+        if outcome.verdict is Verdict.UNCHANGED:
+            granted = format_amount(status.topped_up, budget.unit)
+            raise _invalid(
+                f"Budget {whose} has top-ups of {granted} in this period. No more can be taken back."
+            )
+        because = f" Reason: {record.reason}" if record.reason else ""
+        log.info("Topped up budget %s by %s %s.%s", whose, amount, budget.unit, because)
+        return status
 
-    async def _read(self, tenant: str, groups: list[BudgetGroup], member: str) -> list[BudgetStatus]:
-        accounts = tuple(group.account_of(member) for group in groups)
+    async def top_ups(self, owner_kind: str, owner: str) -> list[TopUp]:
+        """Every change to the top-ups of a team or an organization, newest first."""
+        place = self._place_of(await self._require_owner(owner_kind, owner), owner)
+        records = await self._store.query(lambda ledger: ledger.top_ups(*place))
+        return sorted(map(TopUp.from_text, records), key=lambda each: each.at, reverse=True)
+
+    def _place_of(self, kind: OwnerKind, owner: str) -> tuple[str, str, str]:
+        """The owner, tenant and team of a `Grant`."""
+        return (
+            scope_of(kind, owner),
+            self._accounts.tenant_of(kind, owner),
+            stored_name(owner) if kind == "team" else "",
+        )
+
+    async def _find_budget(self, owner_kind: str, owner: str, label: str) -> tuple[BudgetGroup, Budget]:
+        kind = await self._require_owner(owner_kind, owner)
+        groups = self._accounts.groups(kind, owner, self._store.clock())
+        by_label = {budget.label: (group, budget) for group in groups for budget in group.budgets}
+        if label not in by_label:
+            known = ", ".join(by_label) or "none"
+            raise _invalid(f"The {kind} '{owner}' has no budget '{stored_name(label)}'. It has: {known}.")
+        return by_label[label]
+
+    async def _read(
+        self, tenant: str, groups: Sequence[BudgetGroup], members: Mapping[str, str]
+    ) -> list[BudgetStatus]:
+        accounts = tuple(group.account_of(members.get(group.each or "", "")) for group in groups)
         (outcome,) = await self._store.submit_all([Reading(tenant, accounts)])
-        return _statuses(groups, outcome.balances)
+        return statuses_of(groups, [account.member for account in accounts], outcome.balances)
 
     def _budgets_json(self, team: str, statuses: list[BudgetStatus]) -> dict[str, Any]:
         own = self._accounts.of_team(team, self._store.clock())
@@ -174,33 +211,8 @@ class Balances:
         raise _invalid(f"There is no {stored_name(owner_kind)} '{stored_name(owner)}'.")
 
 
-def _statuses(groups: list[BudgetGroup], balances: list[Balance]) -> list[BudgetStatus]:
-    return [
-        BudgetStatus(
-            group.owner_kind,
-            group.owner,
-            budget,
-            limit_of(budget) + granted,
-            spent,
-            held,
-            to_datetime(group.span.starts_at),
-            to_datetime(group.span.ends_at),
-            granted,
-        )
-        for group, (spent, held, granted) in zip(groups, balances, strict=True)
-        for budget in group.budgets
-    ]
-
-
-def _whole_amount(amount: Decimal, unit: str) -> int:
-    scale = NANO_PER_USD if unit == "usd" else 1
-    most = _MAX_TOP_UP // scale
-    if not amount.is_finite() or not 0 < amount <= most:
-        raise _invalid(f"A top-up must be above 0 and at most {most:,} {unit}.")
-    whole = int(amount * scale)
-    if not whole or whole != amount * scale:
-        raise _invalid(f"A top-up must be a whole number of {'nano-dollars' if unit == 'usd' else 'tokens'}.")
-    return whole
+def _fullest_first(status: BudgetStatus) -> tuple[float, int, str]:
+    return -status.spent_share, -status.held, status.member
 
 
 def _invalid(message: str) -> Refusal:

@@ -12,7 +12,7 @@ class Caller(NamedTuple):
 
     team: str
     key_name: str = ""
-    user: str = ""  # requests with none share one balance
+    user: str = ""
     session: str = ""
 
 
@@ -37,6 +37,7 @@ class Charge(NamedTuple):
     cost_nano_usd: int
     estimated: bool = False
     is_priced: bool = True  # otherwise its cost is unknown, and counts as nothing
+    requests: int = 1  # more for the items of a batch
 
 
 class Remaining(NamedTuple):

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 
 from tokenweir.budgets.accounts import Accounts
 from tokenweir.budgets.admission import AdmissionControl
+from tokenweir.budgets.lapses import Lapses
 from tokenweir.config import Config
 from tokenweir.errors import ConfigError, Refusal
 from tokenweir.store.connection import StoreConnection
@@ -27,12 +28,18 @@ class Maintenance:
     """The two background loops of a proxy's budgets: one watches the store, the other tidies it."""
 
     def __init__(
-        self, store: StoreConnection, accounts: Accounts, admission: AdmissionControl, keys: KeyStore
+        self,
+        store: StoreConnection,
+        accounts: Accounts,
+        admission: AdmissionControl,
+        keys: KeyStore,
+        lapses: Lapses,
     ) -> None:
         self._store = store
         self._accounts = accounts
         self._admission = admission
         self._keys = keys
+        self._lapses = lapses
         self._adopted: Config | None = None
         self._has_warned = False
         self._is_stopping = False
@@ -106,3 +113,5 @@ class Maintenance:
     async def _tidy(self) -> None:
         with contextlib.suppress(Refusal):  # already logged, and tried again in a moment
             await self._store.query(lambda ledger: ledger.maintain(self._accounts, self._store.clock()))
+            await self._lapses.report()
+            await self._keys.save_uses()

@@ -1,44 +1,64 @@
 """What a refused caller is told: the limit, the figures and the remedy."""
 
-from tokenweir.budgets.accounts import BudgetGroup, TeamAccounts, limit_of, stored_name
-from tokenweir.budgets.periods import format_instant, to_datetime
+from tokenweir.budgets.accounts import BudgetGroup, TeamAccounts, stored_name
+from tokenweir.budgets.periods import format_instant
+from tokenweir.budgets.status import BudgetStatus, status_of
+from tokenweir.config.teams import Budget
 from tokenweir.errors import Code, Refusal
 from tokenweir.money import format_usd
 from tokenweir.store.decision import worst_case
-from tokenweir.store.entries import Outcome, Reservation, Verdict
+from tokenweir.store.entries import BUSY, EXHAUSTED, Outcome, Reservation, Verdict
 
 _RETRY_SECONDS = 1
 _MAX_RETRY_SECONDS = 60  # the official SDKs ignore a longer `retry-after`
+_HOW_TO_NAME = {
+    "user": "Send the header x-tokenweir-user",
+    "session": "Send the header x-tokenweir-session",
+    "key": "Call with one of the team's keys",
+    "model": "Name a model",
+}
 
 
-def refusal_for(team: TeamAccounts, call: Reservation, outcome: Outcome) -> Refusal:
-    if outcome.verdict in (Verdict.REQUEST_RATE, Verdict.TOKEN_RATE, Verdict.CONCURRENCY):
-        return _rate_limited(team, call, outcome)
-    group = team.group_at(outcome.account_index)
+def status_in_the_way(team: TeamAccounts, call: Reservation, outcome: Outcome) -> BudgetStatus:
+    """The budget that a call found exhausted or busy."""
     account, balance = call.accounts[outcome.account_index], outcome.balances[outcome.account_index]
+    group = team.group_of_book[account.book]
     enforcement = "soft" if outcome.verdict in (Verdict.SOFT_EXHAUSTED, Verdict.SOFT_BUSY) else "hard"
-    budget = min((each for each in group.budgets if each.enforcement == enforcement), key=limit_of)
-    whose = f"{group.owner_kind} '{group.owner}'" + (f", for this {group.each}," if group.each else "")
-    state = (
-        f"Budget '{budget.label}' of {whose} has used {_amount(balance.spent, account.unit)} "
-        f"of {_amount(limit_of(budget) + balance.granted, account.unit)}"
+    budgets = [each for each in group.budgets_of(account.member) if each.enforcement == enforcement]
+    return min(
+        (status_of(group, each, account.member, balance) for each in budgets), key=lambda each: each.limit
     )
-    if outcome.verdict is Verdict.SOFT_EXHAUSTED:
-        return Refusal(Code.BUDGET_EXHAUSTED, f"{state}. {_more_budget(group)}")
-    if outcome.verdict is Verdict.HARD_EXHAUSTED:
-        needed = _amount(worst_case(call, account, call.least_cap), account.unit)
-        output = f" with {call.least_cap:,} tokens of output" if call.least_cap else ""
-        fixed = "" if team.settings.lower_output_cap else " (lower_output_cap is off)"
-        smaller = "Send less input or set a lower output cap. " if balance.spent < limit_of(budget) else ""
-        message = (
-            f"{state}, and this call needs up to {needed}{output}{fixed}. {smaller}{_more_budget(group)}"
+
+
+def refusal_for(
+    team: TeamAccounts, call: Reservation, outcome: Outcome, subject: str = "this call"
+) -> Refusal:
+    if outcome.verdict not in (*EXHAUSTED, *BUSY):
+        return rate_limited(team, call, outcome)
+    status = status_in_the_way(team, call, outcome)
+    unit, long_held = status.budget.unit, outcome.long_held
+    facts, remedies = [_state(status)], []
+    if long_held:
+        amount = format_amount(long_held.amount, unit)
+        facts.append(f"open batches hold {amount} more until they end (the largest is {long_held.name})")
+    if outcome.verdict in BUSY:
+        held = status.held - (long_held.amount if long_held else 0)
+        facts.append(f"calls in flight hold {format_amount(held, unit)} more until they end")
+        remedy = "Retry shortly" + (
+            "; a lower output cap lets more calls run at once." if call.least_cap else "."
         )
-        return Refusal(Code.BUDGET_EXHAUSTED, message)
-    message = (
-        f"{state}, and calls in flight hold {_amount(balance.held, account.unit)} more until they end. "
-        "Retry shortly; a lower output cap lets more calls run at once."
-    )
-    return Refusal(Code.BUDGET_BUSY, message, _RETRY_SECONDS)
+        return Refusal(Code.BUDGET_BUSY, f"{_listed(facts)}. {remedy}{_if_unnamed(status)}", _RETRY_SECONDS)
+    if outcome.verdict is Verdict.HARD_EXHAUSTED:
+        needed = format_amount(worst_case(call, call.accounts[outcome.account_index], call.least_cap), unit)
+        output = f" with {call.least_cap:,} tokens of output" if call.least_cap else ""
+        fixed = " (lower_output_cap is off)" if call.least_cap and not team.settings.lower_output_cap else ""
+        facts.append(f"{subject} needs up to {needed}{output}{fixed}")
+        if status.spent < status.limit:
+            remedies.append(
+                "Send less input or set a lower output cap." if call.least_cap else "Ask for less."
+            )
+    remedies.append(_more_budget(status))
+    return Refusal(Code.BUDGET_EXHAUSTED, f"{_listed(facts)}. {' '.join(remedies)}{_if_unnamed(status)}")
 
 
 def not_priced(team: TeamAccounts, model: str) -> Refusal:
@@ -49,12 +69,24 @@ def not_priced(team: TeamAccounts, model: str) -> Refusal:
     )
 
 
+def not_named(group: BudgetGroup, budget: Budget) -> Refusal:
+    return Refusal(
+        Code.INVALID_REQUEST,
+        f"This call names no {budget.each}, and budget '{budget.label}' of {group.owner_kind} "
+        f"'{group.owner}' has `unnamed: refuse`. {_HOW_TO_NAME[budget.each or '']}.",
+    )
+
+
+def team_removed() -> Refusal:
+    return Refusal(Code.INVALID_KEY, "This key's team was removed while the call was on its way.")
+
+
 def still_moving(team: str) -> Refusal:
     message = f"Team '{team}' has just changed organization, and its spend is following. Retry shortly."
     return Refusal(Code.BUDGET_BUSY, message, _RETRY_SECONDS)
 
 
-def _rate_limited(team: TeamAccounts, call: Reservation, outcome: Outcome) -> Refusal:
+def rate_limited(team: TeamAccounts, call: Reservation, outcome: Outcome) -> Refusal:
     if outcome.verdict is Verdict.CONCURRENCY:
         message = (
             f"Team '{team.name}' has {outcome.balances[0].held:,} calls in flight, and its limit is "
@@ -74,11 +106,41 @@ def _rate_limited(team: TeamAccounts, call: Reservation, outcome: Outcome) -> Re
     return Refusal(Code.RATE_LIMITED, message, min(wait_seconds, _MAX_RETRY_SECONDS))
 
 
-def _more_budget(group: BudgetGroup) -> str:
-    resets_at = format_instant(to_datetime(group.span.ends_at))
+def format_amount(amount: int, unit: str) -> str:
+    return f"${format_usd(amount)}" if unit == "usd" else f"{amount:,} tokens"
+
+
+def _state(status: BudgetStatus) -> str:
+    each, unit = status.budget.each, status.budget.unit
+    member = (
+        ""
+        if not each
+        else f", for this {each},"
+        if status.member
+        else f", for all calls that name no {each},"
+    )
+    return (
+        f"Budget '{status.budget.label}' of {status.owner_kind} '{status.owner}'{member} "
+        f"has used {format_amount(status.spent, unit)} of {format_amount(status.limit, unit)}"
+    )
+
+
+def _listed(facts: list[str]) -> str:
+    return facts[0] if len(facts) == 1 else f"{', '.join(facts[:-1])}, and {facts[-1]}"
+
+
+def _more_budget(status: BudgetStatus) -> str:
+    resets_at = format_instant(status.resets_at)
     reset = f"It resets at {resets_at}" if resets_at else "It never resets"
+    if status.budget.each == "session" and status.member and not resets_at:
+        reset = "Each session has its own"
     return f"{reset}; an operator can top it up or raise the limit."
 
 
-def _amount(amount: int, unit: str) -> str:
-    return f"${format_usd(amount)}" if unit == "usd" else f"{amount:,} tokens"
+def _if_unnamed(status: BudgetStatus) -> str:
+    if status.member or not (each := status.budget.each):
+        return ""
+    return (
+        f" This call names no {each}, and all such calls share one balance. {_HOW_TO_NAME[each]}, "
+        "or have an operator set `unnamed: exempt` on the budget."
+    )

@@ -9,8 +9,8 @@ from pathlib import Path
 from tokenweir.budgets.accounts import Accounts, owner_of_book
 from tokenweir.config.schema import Config
 from tokenweir.errors import Code, ConfigError, Refusal
-from tokenweir.store.entries import COLUMNS
-from tokenweir.store.ledger import StoreError
+from tokenweir.store.entries import TOTAL_COLUMNS
+from tokenweir.store.ledger import StoreError, UsageQuery, UsageRow
 from tokenweir.store.locations import default_spool_folder, ledger_at
 from tokenweir.store.redis.ledger import RedisLedger
 from tokenweir.store.redis.scripts import META, tenant_key
@@ -57,7 +57,7 @@ async def copy_ledger(path: Path, target_url: str, config: Config, now: float) -
 
 async def _copy(source: SqliteLedger, target: RedisLedger, accounts: Accounts, now: float) -> Migration:
     name = f"sqlite:{await source.ledger_id()}"
-    rows = await source.usage(date.min, date.max, None, now)
+    rows = list(map(UsageRow.of, await source.usage(UsageQuery(date.min, date.max), now)))
     balances = await source.accounts()
     books: dict[tuple[str, int], dict[str, int]] = {}
     for book, member, spent, granted, keep_until in balances:
@@ -78,13 +78,14 @@ async def _copy(source: SqliteLedger, target: RedisLedger, accounts: Accounts, n
     for row in rows:
         names = "\t".join((row.team, row.key, row.model, row.upstream))
         sums = days.setdefault((tenants[row.team], row.day.isoformat()), {})
-        sums.update({f"{names}\t{column}": getattr(row, column) for column in COLUMNS})
+        sums.update({f"{names}\t{column}": getattr(row, column) for column in TOTAL_COLUMNS})
     for (tenant, day), sums in days.items():
         await target.client.call("SADD", tenant_key(tenant, "days"), day)
         await target.memberships.carry(name, tenant_key(tenant, f"totals:{day}"), sums, 0, now)
 
     await target.adopt(accounts, now)
     await target.put_owners(await source.all_owners(now), now)
+    await target.outbox.add(await source.outbox.remembered(now), now)
     keys = await _copy_keys(source, target)
     return Migration(source.location, target.location, len(balances), len(rows), keys, await source.holds())
 
@@ -98,10 +99,15 @@ async def _first_tenant(target: RedisLedger, source_name: str, team: str, accoun
 
 async def _copy_keys(source: SqliteLedger, target: RedisLedger) -> int:
     keys = await source.keys()
+    report_keys, last_uses = await source.key_details.report_keys(), await source.key_details.last_uses()
     for key in keys:
         # Once only, so that a second run does not bring back a key that was revoked in Redis.
         field = f"copied\tkey\t{key.sha256}"
         if not await target.client.call("HEXISTS", META, field):
+            if key.sha256 in report_keys:
+                await target.key_details.allow_reports(key.sha256)
+            if key.sha256 in last_uses:
+                await target.key_details.put_last_uses({key.sha256: last_uses[key.sha256]})
             await target.add_key(key)
             await target.client.call("HSET", META, field, 1)
     return len(keys)

@@ -7,6 +7,8 @@ from collections.abc import AsyncIterator, Callable
 from tokenweir.budgets.accounts import Accounts
 from tokenweir.budgets.admission import AdmissionControl
 from tokenweir.budgets.balances import Balances
+from tokenweir.budgets.lapses import Lapses
+from tokenweir.budgets.long_holds import LongHolds
 from tokenweir.budgets.maintenance import Maintenance
 from tokenweir.config.schema import Config
 from tokenweir.errors import Code, Refusal
@@ -37,8 +39,10 @@ class Budgets:
         self.store = StoreConnection(ledger, Spool(spool_folder(config.store)), clock, timing or Timing())
         self.keys = KeyStore(self.store)
         self.admission = AdmissionControl(self.store, self._accounts)
+        self.long_holds = LongHolds(self.store, self._accounts, self.admission)
+        self.lapses = Lapses(self.store, self._accounts)
         self.balances = Balances(self.store, self._accounts)
-        self._maintenance = Maintenance(self.store, self._accounts, self.admission, self.keys)
+        self._maintenance = Maintenance(self.store, self._accounts, self.admission, self.keys, self.lapses)
         self._is_closed = False
 
     @classmethod
@@ -69,6 +73,8 @@ class Budgets:
         if not self._is_closed:
             self._is_closed = True
             await self._maintenance.stop()
+            with contextlib.suppress(Refusal, StoreError):
+                await within(self.store.timing.store_deadline_seconds, self.keys.save_uses(at_once=True))
             await self.store.close()
 
     def reconfigure(self, config: Config) -> None:

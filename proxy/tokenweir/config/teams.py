@@ -3,9 +3,19 @@
 import hashlib
 import re
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    TypeAdapter,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from tokenweir.config.problems import suggestion
 from tokenweir.config.values import (
@@ -24,6 +34,8 @@ from tokenweir.tags import MAX_NAME_CHARS, MAX_TAGS, MAX_VALUE_CHARS
 
 Period = Literal["hour", "day", "week", "month", "total"]
 Unit = Literal["usd", "tokens"]
+Each = Literal["user", "key", "model", "session"]
+Unnamed = Literal["share", "exempt", "refuse"]
 Overflow = Literal["trim", "reject"]
 TrimStrategy = Literal["oldest", "essentials"]
 RouteGroup = Literal["images", "audio", "rerank", "batches", "realtime"]
@@ -38,6 +50,11 @@ def _period(word: object) -> object:
     return _PERIOD_WORDS.get(word, word) if isinstance(word, str) else word
 
 
+def _override(value: object, info: ValidationInfo) -> object:
+    """Reads a member's limit as the budget's own is read."""
+    return TypeAdapter(Usd if info.data.get("tokens") is None else Quantity).validate_python(value)
+
+
 class Budget(Section):
     """A limit on the dollars or tokens spent in each period."""
 
@@ -45,7 +62,11 @@ class Budget(Section):
     tokens: Quantity | None = None
     per: Annotated[Period, BeforeValidator(_period), AnyCase]
     enforcement: Annotated[Literal["hard", "soft", "observe"], AnyCase] = "hard"
-    each: Annotated[Literal["user", "key", "model"], AnyCase] | None = None
+    each: Annotated[Each, AnyCase] | None = None
+    overrides: dict[Name, Annotated[Decimal, BeforeValidator(_override)]] = Field(
+        default_factory=dict
+    )  # members' own limits
+    unnamed: Annotated[Unnamed, AnyCase] | None = None
     name: Name | None = None
 
     @property
@@ -56,6 +77,18 @@ class Budget(Section):
     def label(self) -> str:
         """The name in metrics, messages and admin routes."""
         return self.name or f"{self.unit}-per-{self.per}" + (f"-each-{self.each}" if self.each else "")
+
+    @property
+    def for_unnamed(self) -> Unnamed:
+        """What becomes of a call that names no member."""
+        return self.unnamed or ("exempt" if self.each == "session" else "share")
+
+    @field_validator("overrides", "unnamed")
+    @classmethod
+    def _needs_members(cls, value: object, info: ValidationInfo) -> object:
+        if value and info.data.get("each", "invalid") is None:
+            raise ValueError("applies to a budget with `each`; add each: user, key, model or session")
+        return value
 
     @model_validator(mode="after")
     def _one_unit(self) -> Self:

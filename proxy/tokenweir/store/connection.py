@@ -32,6 +32,15 @@ def store_unavailable() -> Refusal:
     )
 
 
+def releases_of(entry: Entry) -> list[Settlement]:
+    """What gives back the holds that an entry may have taken."""
+    if entry.kind == "reserve" and entry.mode in ("enforce", "observe"):
+        return [Settlement(entry.tenant, entry.team, entry.hold_id)]
+    if entry.kind == "reserve_long":
+        return [Settlement(entry.tenant, entry.team, part.hold_id) for part in entry.parts]
+    return []
+
+
 class StoreConnection:
     """Sends entries to the ledger one batch at a time, and spools the settlements that it cannot take."""
 
@@ -156,11 +165,7 @@ class StoreConnection:
         # No later batch may pass for this one.
         self._writer = secrets.token_hex(8)
         settlements: list[Entry] = [entry for entry in batch.entries if entry.kind == "settle"]
-        releases: list[Entry] = [
-            Settlement(entry.tenant, entry.team, entry.hold_id)
-            for entry in batch.entries
-            if entry.kind == "reserve" and entry.mode in ("enforce", "observe")
-        ]
+        releases: list[Entry] = [release for entry in batch.entries for release in releases_of(entry)]
         # If the store has not seen the batch, this takes its place, and shuts out a copy still on its way.
         if settlements or releases:
             self.spool.add_sent(Batch(batch.writer, batch.number, settlements + releases))

@@ -4,6 +4,7 @@ from tokenweir.store.entries import (
     NO_LIMIT,
     Account,
     Balance,
+    LongHeld,
     Outcome,
     Reservation,
     Verdict,
@@ -36,6 +37,21 @@ def decide(call: Reservation, balances: list[Balance], used_requests: float, use
         if verdict := _crowding(call, account, balance, cap):
             return Outcome(balances, verdict, index, cap)
     return Outcome(balances, Verdict.OK, 0, cap)
+
+
+def decide_beside_long_holds(
+    call: Reservation, balances: list[Balance], long_held: list[LongHeld | None]
+) -> Outcome:
+    """Decide again for a call that found a budget busy, with long holds as spend: none can wait for them."""
+    as_if_spent = [
+        Balance(spent + long.amount, held - long.amount, granted) if long else Balance(spent, held, granted)
+        for (spent, held, granted), long in zip(balances, long_held, strict=True)
+    ]
+    outcome = decide(call, as_if_spent, 0, 0)  # the rates have allowed it already
+    outcome.balances = balances
+    if outcome.verdict is not Verdict.OK:
+        outcome.long_held = long_held[outcome.account_index]
+    return outcome
 
 
 def worst_case(call: Reservation, account: Account, cap: int) -> int:

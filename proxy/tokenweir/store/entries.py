@@ -4,13 +4,14 @@ Entries go to the Lua scripts as JSON under these field names, and a `Settlement
 its fields are a stored format. They have no slots because orjson writes plain dataclasses faster.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 NO_LIMIT = -1
 
-# The columns of the daily totals, in the order of every `counts`.
+# The figures of a charge, in the order of every `counts`.
 COLUMNS = (
     "requests",
     "estimated_requests",
@@ -21,7 +22,20 @@ COLUMNS = (
     "cost_nano_usd",
 )
 
+# The columns of the daily totals. A `counts` has the last two only if one of them is not 0.
+TOTAL_COLUMNS = (*COLUMNS, "unpriced_requests", "unmetered_requests")
+
+UNMETERED_COUNTS = (*[0] * len(COLUMNS), 0, 1)
+
+# Ends the id of a hold whose model has no price. The record of a hold has a fixed format, with no room.
+UNPRICED_SUFFIX = "-unpriced"
+
 AccountUnit = Literal["usd", "tokens", "calls"]
+
+
+def all_counts(counts: Sequence[int]) -> tuple[int, ...]:
+    """`counts` with a figure for each of `TOTAL_COLUMNS`."""
+    return (*counts, *[0] * (len(TOTAL_COLUMNS) - len(counts)))
 
 
 def amount_of(counts: tuple[int, ...], unit: AccountUnit) -> int:
@@ -36,11 +50,22 @@ class Account:
     """One running sum, and the tightest limits on it. An account of calls bounds concurrency."""
 
     book: str  # owner, `each`, unit and period
-    member: str  # the user, key or model under `each`
+    member: str  # the user, key, model or session under `each`
     unit: AccountUnit
     hard_limit: int
     soft_limit: int
     keep_until: int  # when the store may forget the book; 0 for never
+
+
+@dataclass
+class SessionAccount(Account):
+    """An account that starts again from zero once no call has asked for it for a while."""
+
+    idle_seconds: int
+
+
+def account_from_json(fields: dict[str, Any]) -> Account:
+    return SessionAccount(**fields) if "idle_seconds" in fields else Account(**fields)
 
 
 @dataclass
@@ -90,15 +115,47 @@ class Settlement:
     rate_tokens: int = 0  # beyond those taken at admission; negative gives some back
     kind: Literal["settle"] = "settle"
 
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Settlement":
+        accounts = tuple(map(account_from_json, fields["accounts"]))
+        return replace(cls(**fields), accounts=accounts, counts=tuple(fields["counts"]))
+
 
 @dataclass
 class Renewal:
-    """Extend the lease of a hold whose call is still running."""
+    """Extend the lease of a hold whose call is still running. If it has lapsed, take it again."""
 
     tenant: str
     hold_id: str
     lease_until: float
+    counts: tuple[int, ...] = ()  # if given, what a lapse is charged from now on
+    estimates: tuple[int, ...] = ()  # what those counts add to each of the hold's accounts
+    name: str = ""  # for a part of a long hold
     kind: Literal["renew"] = "renew"
+
+
+@dataclass
+class LongReservation:
+    """Take a hold that outlives the process. It is made of one ordinary hold for each model."""
+
+    tenant: str
+    team: str
+    name: str  # what the calls that it blocks are told
+    checks: tuple[Reservation, ...]  # previews that must all pass: one for each account, of the whole sum
+    parts: tuple[Reservation, ...]
+    kind: Literal["reserve_long"] = "reserve_long"
+
+
+@dataclass
+class LongSettlement:
+    """Apply the settlements of a long hold, unless it has been settled before."""
+
+    tenant: str
+    team: str
+    hold_id: str
+    settler: str  # lets one whose answer was lost ask again, and hear that it was the one
+    settlements: tuple[Settlement, ...]
+    kind: Literal["settle_long"] = "settle_long"
 
 
 @dataclass
@@ -112,16 +169,18 @@ class Reading:
 
 @dataclass
 class Grant:
-    """Raise the limits of an account until its period ends."""
+    """Change an account's top-ups, unless that takes them below 0, and keep a record of the change."""
 
     tenant: str
     team: str  # empty for an organization's budget
     account: Account
     amount: int
+    owner: str  # the team or organization, as its books begin
+    record: str  # unique
     kind: Literal["grant"] = "grant"
 
 
-Entry = Reservation | Settlement | Renewal | Reading | Grant
+Entry = Reservation | Settlement | Renewal | LongReservation | LongSettlement | Reading | Grant
 
 
 @dataclass
@@ -138,7 +197,7 @@ class Batch:
 
 
 class Verdict(StrEnum):
-    """Whether a call may go, or which kind of limit is in its way."""
+    """Whether an entry was applied, or which kind of limit is in its way."""
 
     OK = "ok"
     HARD_EXHAUSTED = "hard_exhausted"
@@ -148,6 +207,11 @@ class Verdict(StrEnum):
     REQUEST_RATE = "request_rate"
     TOKEN_RATE = "token_rate"
     CONCURRENCY = "concurrency"
+    UNCHANGED = "unchanged"  # of a grant or a long settlement
+
+
+EXHAUSTED = (Verdict.HARD_EXHAUSTED, Verdict.SOFT_EXHAUSTED)
+BUSY = (Verdict.HARD_BUSY, Verdict.SOFT_BUSY)
 
 
 class Balance(NamedTuple):
@@ -158,12 +222,20 @@ class Balance(NamedTuple):
     granted: int
 
 
+class LongHeld(NamedTuple):
+    """How much of an account long holds have, and the name of the one that has most."""
+
+    amount: int
+    name: str
+
+
 @dataclass(slots=True)
 class Outcome:
     """A ledger's answer to one entry."""
 
     balances: list[Balance]  # one for each account of the entry; before a hold, after a charge
     verdict: Verdict = Verdict.OK
-    account_index: int = 0  # the account in the way
+    account_index: int = 0  # the account in the way, or a long reservation's check
     cap: int = 0
     wait_seconds: float = 0  # until a rate limit allows the call
+    long_held: LongHeld | None = None  # of the account in the way, unless spend alone has exhausted it

@@ -6,10 +6,20 @@ from datetime import date
 from typing import NamedTuple, Protocol
 
 from tokenweir.errors import ConfigError
-from tokenweir.store.entries import Account, Batch, Outcome
+from tokenweir.store.entries import Account, Balance, Batch, Outcome
+from tokenweir.store.key_details import KeyDetails
+from tokenweir.store.outbox import Outbox
 
 # How long a store remembers a writer's last batch and a lapsed hold, and so how late a charge may come.
 MEMORY_SECONDS = 30 * 86_400
+# How long it remembers that a long hold was settled: longer than any provider keeps a batch's results.
+SETTLED_MEMORY_SECONDS = 90 * 86_400
+
+# A notice of a lapse that was claimed and not forgotten is handed out again after this long.
+CLAIM_SECONDS = 30
+NOTICES_PER_CLAIM = 200
+
+DIMENSIONS = ("day", "team", "key", "model", "upstream")
 
 
 class StoreError(Exception):
@@ -36,7 +46,7 @@ class StoredKey:
 
 @dataclass(frozen=True, slots=True)
 class UsageRow:
-    """One day's totals. The figures are in the order of `entries.COLUMNS`."""
+    """One day's totals. The figures are in the order of `entries.TOTAL_COLUMNS`."""
 
     day: date
     team: str
@@ -50,6 +60,37 @@ class UsageRow:
     cache_write_tokens: int
     output_tokens: int
     cost_nano_usd: int
+    unpriced_requests: int = 0
+    unmetered_requests: int = 0
+
+    @classmethod
+    def of(cls, totals: "Totals") -> "UsageRow":
+        """From a group of all the `DIMENSIONS`."""
+        day, team, key, model, upstream = totals.names
+        return cls(date.fromisoformat(day), team, key, model, upstream, *totals.counts)
+
+
+class Totals(NamedTuple):
+    """The daily totals of one group, added up."""
+
+    names: tuple[str, ...]  # one for each dimension that was grouped by; a day is ISO text
+    counts: tuple[int, ...]  # one for each of `entries.TOTAL_COLUMNS`
+
+
+class UsageQuery(NamedTuple):
+    """Which daily totals to read, both dates included, and by which `DIMENSIONS` to group them."""
+
+    start: date
+    end: date
+    team: str | None = None
+    by: tuple[str, ...] = DIMENSIONS
+
+
+class LapseNotice(NamedTuple):
+    """Says that a lapsed hold was charged, or that this was undone."""
+
+    tenant: str  # empty where the store does not keep notices by tenant
+    text: str  # JSON: [time, 1 if charged or -1 if undone, hold id, day, row, counts]
 
 
 class OwnerRow(NamedTuple):
@@ -77,6 +118,13 @@ class Ledger(Protocol):
 
     is_shared: bool
     location: str  # for messages, so without credentials
+    charges_lapses: bool  # False around an outage, so that the owners of holds can renew them first
+
+    @property
+    def key_details(self) -> KeyDetails: ...
+
+    @property
+    def outbox(self) -> Outbox: ...
 
     async def check(self) -> str:
         """Reach the store, and raise `ConfigError` if its format is newer.
@@ -96,8 +144,19 @@ class Ledger(Protocol):
     async def apply(self, batch: Batch, now: float) -> list[Outcome] | None:
         """Apply each entry atomically. Returns None if the batch had been applied before."""
 
-    async def usage(self, start: date, end: date, team: str | None, now: float) -> list[UsageRow]:
-        """Daily totals, both dates included, after charging lapsed holds."""
+    async def usage(self, query: UsageQuery, now: float) -> list[Totals]:
+        """The groups that have any totals, sorted by name, after charging lapsed holds."""
+
+    async def members(self, tenant: str, account: Account, now: float) -> dict[str, Balance]:
+        """The balance of every member in the account's book."""
+
+    async def top_ups(self, owner: str, tenant: str, team: str) -> list[str]:
+        """The records of an owner's grants, in no order. The arguments are those of a `Grant`."""
+
+    async def claim_lapses(self, now: float) -> list[LapseNotice]:
+        """Charge lapsed holds, and take the notices that no other process has. It may decline to look."""
+
+    async def forget_lapses(self, notices: Sequence[LapseNotice]) -> None: ...
 
     async def teams(self) -> list[str]: ...
 

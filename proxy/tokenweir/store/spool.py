@@ -16,7 +16,7 @@ from pathlib import Path
 import orjson
 
 from tokenweir.errors import ConfigError
-from tokenweir.store.entries import Account, Batch, Entry, Settlement
+from tokenweir.store.entries import Batch, Entry, Settlement
 from tokenweir.store.ledger import Ledger, newer_format
 from tokenweir.store.timing import within
 
@@ -157,13 +157,8 @@ class Spool:
 
 
 def _count_charges(batch: Batch) -> int:
-    return sum(1 for entry in batch.entries if entry.kind == "settle" and entry.counts)
+    return sum(1 for entry in batch.entries if entry.kind == "settle" and any(entry.counts[:1]))
 
 
 def _parse(text: bytes) -> list[Entry]:
-    settlements: list[Entry] = []
-    for fields in orjson.loads(text):
-        fields["accounts"] = tuple(Account(**account) for account in fields["accounts"])
-        fields["counts"] = tuple(fields["counts"])
-        settlements.append(Settlement(**fields))
-    return settlements
+    return [Settlement.from_json(fields) for fields in orjson.loads(text)]

@@ -1,8 +1,13 @@
 -- Applies the entries in ARGV[1] (store/entries.py), at most once.
 -- KEYS[1] has the number of the writer's last batch; ARGV[4] is this one's, or 0 if it may be repeated.
--- Returns nil for a repeat, or JSON with [verdict, account, cap, wait, balances...] for each entry.
+-- Returns nil for a repeat, or JSON with [verdict, account, cap, wait or long holds, balances...] for each entry.
 
 local post = {}
+local long_held = {} -- by prefix: read when a budget is first busy, and again after long holds have changed
+
+local function is_busy(verdict)
+  return verdict == 'hard_busy' or verdict == 'soft_busy'
+end
 
 function post.reserve(prefix, call)
   charge_lapsed_holds(prefix)
@@ -10,12 +15,19 @@ function post.reserve(prefix, call)
   local used_requests, requests_at = read_rate(prefix, call.team, 'requests', call.requests_per_minute)
   local used_tokens, tokens_at = read_rate(prefix, call.team, 'tokens', call.tokens_per_minute)
   reply[1], reply[2], reply[3], reply[4] = decide(call, reply, used_requests, used_tokens)
+  if is_busy(reply[1]) then
+    long_held[prefix] = long_held[prefix] or read_long_held(prefix)
+    reply[1], reply[2], reply[3], reply[4] = decide_beside_long_holds(call, reply, long_held[prefix])
+  end
+  if call.mode == 'preview' then return reply end
   local allowed = reply[1] == 'ok'
-  if allowed and call.mode ~= 'preview' then
+  if allowed then
     write_rate(prefix, call.team, 'requests', call.requests_per_minute, used_requests + 1, requests_at)
     write_rate(prefix, call.team, 'tokens', call.tokens_per_minute, used_tokens + call.rate_tokens, tokens_at)
   end
-  if call.mode == 'observe' or (allowed and call.mode == 'enforce') then take_hold(prefix, call, reply[3]) end
+  local is_held = call.mode == 'observe' or (allowed and call.mode == 'enforce')
+  if is_held then take_hold(prefix, call, reply[3]) end
+  keep_sessions(prefix, call.accounts, is_held)
   return reply
 end
 
@@ -26,15 +38,47 @@ function post.settle(prefix, entry)
   end
   if #entry.counts > 0 then
     for _, account in ipairs(entry.accounts) do
+      if account.idle_seconds then forget_idle(prefix, account) end
       add(prefix, account.book, 'spent:' .. account.member, amount_of(entry.counts, account.unit), account.keep_until)
     end
+    keep_sessions(prefix, entry.accounts, true)
     add_to_totals(prefix, entry.day, entry.row, entry.counts, 1)
   end
   return read_balances(prefix, entry.accounts, {'ok', 0, 0, 0})
 end
 
 function post.renew(prefix, entry)
-  redis.call('ZADD', prefix .. 'leases', 'XX', digits(math.ceil(entry.lease_until)), entry.hold_id)
+  renew_hold(prefix, entry)
+  if entry.name ~= '' then long_held[prefix] = nil end
+  return {'ok', 0, 0, 0}
+end
+
+function post.reserve_long(prefix, entry)
+  local busy
+  for index, check in ipairs(entry.checks) do
+    local reply = post.reserve(prefix, check)
+    reply[2] = index - 1
+    if is_busy(reply[1]) then busy = busy or reply elseif reply[1] ~= 'ok' then return reply end
+  end
+  if busy then return busy end
+  for _, part in ipairs(entry.parts) do
+    take_hold(prefix, part, 0)
+    keep_sessions(prefix, part.accounts, true)
+    redis.call('HSET', prefix .. 'long_holds', part.hold_id, entry.name)
+  end
+  long_held[prefix] = nil
+  return {'ok', 0, 0, 0}
+end
+
+function post.settle_long(prefix, entry)
+  local earlier = redis.call('GET', prefix .. 'settled:' .. entry.hold_id)
+  if earlier then return {earlier == entry.settler and 'ok' or 'unchanged', 0, 0, 0} end
+  redis.call('SET', prefix .. 'settled:' .. entry.hold_id, entry.settler, 'EX', SETTLED_MEMORY_SECONDS)
+  for _, settlement in ipairs(entry.settlements) do
+    post.settle(prefix, settlement)
+    redis.call('HDEL', prefix .. 'long_holds', settlement.hold_id)
+  end
+  long_held[prefix] = nil
   return {'ok', 0, 0, 0}
 end
 
@@ -45,8 +89,12 @@ end
 
 function post.grant(prefix, entry)
   local account = entry.account
+  local refusal = read_balances(prefix, {account}, {'unchanged', 0, 0, 0})
+  if tonumber(refusal[7]) + entry.amount < 0 then return refusal end
   add(prefix, account.book, 'granted:' .. account.member, entry.amount, account.keep_until)
-  return {'ok', 0, 0, 0}
+  keep_sessions(prefix, {account}, true)
+  redis.call('SADD', prefix .. 'top_ups:' .. entry.owner, entry.record)
+  return read_balances(prefix, {account}, {'ok', 0, 0, 0})
 end
 
 local entries = cjson.decode(ARGV[1])

@@ -71,6 +71,21 @@ local function decide(call, reply, used_requests, used_tokens)
   return 'ok', 0, cap, 0
 end
 
+-- Decides again for a call that found a budget busy. Nobody can wait for a long hold: it counts as spend.
+-- In place of the seconds to wait, it returns the long holds on the account in the way.
+local function decide_beside_long_holds(call, reply, long_held)
+  local as_if_spent, longs = {0, 0, 0, 0}, {}
+  for index, account in ipairs(call.accounts) do
+    longs[index] = long_held[account.book .. '\t' .. account.member]
+    local amount, at = longs[index] and longs[index].amount or 0, 3 * index + 2
+    local spent, held, granted = balance_at(reply, index)
+    as_if_spent[at], as_if_spent[at + 1], as_if_spent[at + 2] = spent + amount, held - amount, granted
+  end
+  local verdict, in_the_way, cap = decide(call, as_if_spent, 0, 0) -- the rates have allowed it already
+  local long = verdict ~= 'ok' and longs[in_the_way + 1]
+  return verdict, in_the_way, cap, long and {digits(long.amount), long.name} or 0
+end
+
 local function hold_amount(call, account, cap)
   if account.unit == 'calls' then return 1 end
   if account.hard_limit ~= NO_LIMIT and call.mode == 'enforce' then return worst_case(call, account, cap) end

@@ -2,24 +2,26 @@
 
 import logging
 import secrets
-from collections.abc import Iterable, Sequence
-from datetime import date
+from collections.abc import Sequence
 from typing import Any
 
 import orjson
 
 from tokenweir.errors import ConfigError
-from tokenweir.store.entries import COLUMNS, Balance, Batch, Entry, Outcome, Reading, Verdict
-from tokenweir.store.ledger import MEMORY_SECONDS, OwnerRow, StoredKey, Tenants, UsageRow, newer_format
+from tokenweir.store.entries import Account, Balance, Batch, Entry, LongHeld, Outcome, Reading, Verdict
+from tokenweir.store.ledger import LapseNotice, OwnerRow, StoredKey, Tenants, Totals, UsageQuery, newer_format
+from tokenweir.store.redis import reports
 from tokenweir.store.redis.client import Client, Command, WrongCredentials
+from tokenweir.store.redis.key_details import RedisKeyDetails
 from tokenweir.store.redis.memberships import Memberships
-from tokenweir.store.redis.scripts import BATCH, ISSUED_KEYS, KEY, META, OWNER_PREFIX, tenant_key
+from tokenweir.store.redis.outbox import RedisOutbox
+from tokenweir.store.redis.scripts import BATCH, ISSUED_KEYS, KEY, LAPSES, META, OWNER_PREFIX, tenant_key
 
 log = logging.getLogger(__name__)
 
 FORMAT = 1
 _TENANTS_PER_SWEEP = 100
-_DAYS_PER_READ = 50
+_TENANTS_PER_CLAIM = 25
 _VERDICTS = {verdict.value: verdict for verdict in Verdict}
 
 
@@ -30,9 +32,13 @@ class RedisLedger:
 
     def __init__(self, client: Client) -> None:
         self.location = client.location
+        self.charges_lapses = True
         self.client = client
         self.memberships = Memberships(client)
+        self.key_details = RedisKeyDetails(client)
+        self.outbox = RedisOutbox(client)
         self._has_answered = False
+        self._unvisited: list[str] = []
 
     async def check(self) -> str:
         try:
@@ -79,37 +85,48 @@ class RedisLedger:
         if new_memberships := self._new_memberships(entries):
             await self.memberships.register(new_memberships)
         if not self.client.is_cluster:
-            (reply,) = await self.client.run(BATCH, [_script_call("directory", batch, entries, now)])
+            (reply,) = await self.client.run(BATCH, [self._script_call("directory", batch, entries, now)])
             return None if reply is None else [_outcome(each) for each in orjson.loads(reply)]
         parts: dict[str, list[Entry]] = {}
         for entry in entries:
             parts.setdefault(entry.tenant, []).append(entry)
-        calls = [_script_call(tenant, batch, part, now) for tenant, part in parts.items()]
+        calls = [self._script_call(tenant, batch, part, now) for tenant, part in parts.items()]
         replies = await self.client.run(BATCH, calls)
         if None in replies:
             return None
         answers = {tenant: iter(orjson.loads(reply)) for tenant, reply in zip(parts, replies, strict=True)}
         return [_outcome(next(answers[entry.tenant])) for entry in entries]
 
-    async def usage(self, start: date, end: date, team: str | None, now: float) -> list[UsageRow]:
-        tenants = sorted({tenant for name, tenant in await self.memberships.load() if team in (None, name)})
-        for first in range(0, len(tenants), _TENANTS_PER_SWEEP):
-            sweeps: list[Entry] = [Reading(tenant) for tenant in tenants[first : first + _TENANTS_PER_SWEEP]]
-            await self.apply(Batch("", 0, sweeps), now)
-        days = await self.client.call_all([("SMEMBERS", tenant_key(tenant, "days")) for tenant in tenants])
-        wanted = [
-            (day, tenant_key(tenant, f"totals:{day}"))
-            for tenant, its_days in zip(tenants, days, strict=True)
-            for day in its_days
-            if start.isoformat() <= day <= end.isoformat()
+    async def usage(self, query: UsageQuery, now: float) -> list[Totals]:
+        tenants = await self._tenants_of(query.team)
+        await self._charge_lapsed_holds(tenants, now)
+        return await reports.usage(self.client, tenants, query)
+
+    async def members(self, tenant: str, account: Account, now: float) -> dict[str, Balance]:
+        await self._charge_lapsed_holds([tenant], now)
+        return await reports.members(self.client, tenant, account, now)
+
+    async def top_ups(self, owner: str, tenant: str, team: str) -> list[str]:
+        tenants = await self._tenants_of(team) if team else [tenant]
+        found = await self.client.call_all(
+            [("SMEMBERS", tenant_key(each, f"top_ups:{owner}")) for each in tenants]
+        )
+        return list(set().union(*found))
+
+    async def claim_lapses(self, now: float) -> list[LapseNotice]:
+        """Looks at some of the tenants, in turn, so that the work does not grow with their number."""
+        self._unvisited = self._unvisited or await self._tenants_of(None)
+        tenants, self._unvisited = self._unvisited[:_TENANTS_PER_CLAIM], self._unvisited[_TENANTS_PER_CLAIM:]
+        calls = [
+            (1, tenant_key(tenant, "lapse_notices"), tenant, now, self._lapsed_by(now)) for tenant in tenants
         ]
-        totals: dict[tuple[str, str], dict[str, int]] = {}
-        for first in range(0, len(wanted), _DAYS_PER_READ):
-            some = wanted[first : first + _DAYS_PER_READ]
-            hashes = await self.client.call_all([("HGETALL", key) for _, key in some])
-            for (day, _), fields in zip(some, hashes, strict=True):
-                _add_totals(totals, day, fields)
-        return [row for row in _usage_rows(totals) if team in (None, row.team) and row.requests > 0]
+        claimed = zip(tenants, await self.client.run(LAPSES, calls), strict=True)
+        return [LapseNotice(tenant, text) for tenant, texts in claimed for text in texts]
+
+    async def forget_lapses(self, notices: Sequence[LapseNotice]) -> None:
+        await self.client.call_all(
+            [("ZREM", tenant_key(tenant, "lapse_notices"), text) for tenant, text in notices]
+        )
 
     async def teams(self) -> list[str]:
         return list({team for team, _ in await self.memberships.load()})
@@ -154,41 +171,44 @@ class RedisLedger:
                 (entry.kind == "reserve" and entry.mode != "preview")
                 or (entry.kind == "settle" and entry.counts)
                 or (entry.kind == "grant" and entry.team)
+                or entry.kind == "reserve_long"
+                or entry.kind == "settle_long"
             )
             and (entry.team, entry.tenant) not in known
         ]
 
+    async def _tenants_of(self, team: str | None) -> list[str]:
+        """Every tenant that the team, or any team, has belonged to."""
+        return sorted({tenant for name, tenant in await self.memberships.load() if team in (None, name)})
 
-def _script_call(tenant: str, batch: Batch, entries: list[Entry], now: float) -> Command:
-    number = 0 if all(entry.kind == "read" for entry in entries) else batch.number
-    return (
-        1,
-        tenant_key(tenant, f"writer:{batch.writer}"),
-        orjson.dumps(entries),
-        now,
-        MEMORY_SECONDS,
-        number,
-    )
+    async def _charge_lapsed_holds(self, tenants: list[str], now: float) -> None:
+        for first in range(0, len(tenants), _TENANTS_PER_SWEEP):
+            sweeps: list[Entry] = [Reading(tenant) for tenant in tenants[first : first + _TENANTS_PER_SWEEP]]
+            await self.apply(Batch("", 0, sweeps), now)
+
+    def _lapsed_by(self, now: float) -> float:
+        return now if self.charges_lapses else 0
+
+    def _script_call(self, tenant: str, batch: Batch, entries: list[Entry], now: float) -> Command:
+        only_reads = entries[0].kind == "read" and all(entry.kind == "read" for entry in entries)
+        writer_key = tenant_key(tenant, f"writer:{batch.writer}")
+        return (
+            1,
+            writer_key,
+            orjson.dumps(entries),
+            now,
+            self._lapsed_by(now),
+            0 if only_reads else batch.number,
+        )
 
 
 def _outcome(reply: Sequence[Any]) -> Outcome:
     balances = [
         Balance(int(reply[at]), int(reply[at + 1]), int(reply[at + 2])) for at in range(4, len(reply), 3)
     ]
-    return Outcome(balances, _VERDICTS[reply[0]], int(reply[1]), int(reply[2]), reply[3])
-
-
-def _add_totals(totals: dict[tuple[str, str], dict[str, int]], day: str, fields: dict[str, str]) -> None:
-    for field, value in fields.items():
-        if field.count("\t") == 4:  # the receipts of a migration have more
-            row, _, column = field.rpartition("\t")
-            sums = totals.setdefault((day, row), {})
-            sums[column] = sums.get(column, 0) + int(value)
-
-
-def _usage_rows(totals: dict[tuple[str, str], dict[str, int]]) -> Iterable[UsageRow]:
-    for (day, row), sums in totals.items():
-        team, key, model, upstream = row.split("\t")
-        yield UsageRow(
-            date.fromisoformat(day), team, key, model, upstream, *(sums.get(name, 0) for name in COLUMNS)
-        )
+    outcome = Outcome(balances, _VERDICTS[reply[0]], int(reply[1]), int(reply[2]))
+    if isinstance(detail := reply[3], list):
+        outcome.long_held = LongHeld(int(detail[0]), detail[1])
+    else:
+        outcome.wait_seconds = detail
+    return outcome

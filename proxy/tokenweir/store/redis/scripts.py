@@ -4,11 +4,20 @@ import hashlib
 from dataclasses import dataclass
 from importlib.resources import files
 
+from tokenweir.store.entries import UNPRICED_SUFFIX
+from tokenweir.store.ledger import CLAIM_SECONDS, MEMORY_SECONDS, NOTICES_PER_CLAIM, SETTLED_MEMORY_SECONDS
+
 # What belongs to no tenant. The braces put these keys on one shard.
 META = "tokenweir:{directory}:meta"
 MEMBERSHIPS = "tokenweir:{directory}:homes"  # each team with each tenant that it has belonged to
 ISSUED_KEYS = "tokenweir:{directory}:keys"
 OWNER_PREFIX = "tokenweir:owner:"  # with no braces, so that they spread over all shards
+
+_CONSTANTS = f"""
+local CLAIM_SECONDS, NOTICES_PER_CLAIM = {CLAIM_SECONDS}, {NOTICES_PER_CLAIM}
+local MEMORY_SECONDS, SETTLED_MEMORY_SECONDS = {MEMORY_SECONDS}, {SETTLED_MEMORY_SECONDS}
+local UNPRICED_SUFFIX = '{UNPRICED_SUFFIX}'
+"""
 
 
 def tenant_key(tenant: str, name: str) -> str:
@@ -24,10 +33,12 @@ class Script:
 
 
 def _joined(*names: str) -> Script:
-    text = "\n".join(files(__package__).joinpath(f"{name}.lua").read_text() for name in names)
+    text = _CONSTANTS + "\n".join(files(__package__).joinpath(f"{name}.lua").read_text() for name in names)
     return Script(text, hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest())
 
 
 BATCH = _joined("books", "decide", "holds", "batch")
+LAPSES = _joined("books", "decide", "holds", "lapses")
 CARRY = _joined("carry")
 KEY = _joined("key")
+OUTBOX = _joined("outbox")

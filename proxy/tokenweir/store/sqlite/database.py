@@ -3,20 +3,26 @@
 import contextlib
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib.resources import files
 from pathlib import Path
+from typing import Protocol, TypeVar
 
 from tokenweir.errors import ConfigError
-from tokenweir.store.ledger import MEMORY_SECONDS, newer_format
+from tokenweir.store.ledger import MEMORY_SECONDS, SETTLED_MEMORY_SECONDS, newer_format
+
+_T = TypeVar("_T")
 
 FORMAT = 1
 _APPLICATION_ID = 0x544B5752  # "TKWR"
 _BUSY_SECONDS = 5
 _ROWS_PER_DELETE = 1000
-# Made wherever it is missing. Versions that do not know the table ignore it, so the format stays the same.
-_OWNERS_TABLE = """CREATE TABLE IF NOT EXISTS owners (
-    key TEXT PRIMARY KEY, owner TEXT NOT NULL, expires_at REAL NOT NULL) WITHOUT ROWID"""
+
+
+class InThread(Protocol):
+    """Runs work on the ledger's second connection, off the event loop. Raises StoreError."""
+
+    async def __call__(self, work: Callable[[sqlite3.Connection], _T]) -> _T: ...
 
 
 def open_database(path: Path) -> sqlite3.Connection:
@@ -60,12 +66,23 @@ def restart_log(connection: sqlite3.Connection) -> None:
 
 
 def prune(connection: sqlite3.Connection, now: float) -> None:
-    ended = connection.execute("SELECT book, member FROM accounts WHERE keep_until BETWEEN 1 AND ?", (now,))
-    _delete_in_steps(connection, "DELETE FROM accounts WHERE book = ? AND member = ?", ended.fetchall())
+    query = "SELECT book, member, keep_until FROM accounts WHERE keep_until BETWEEN 1 AND ?"
+    # A session that has come back meanwhile has another `keep_until`.
+    statement = "DELETE FROM accounts WHERE book = ? AND member = ? AND keep_until = ?"
+    _delete_in_steps(connection, statement, connection.execute(query, (now,)).fetchall())
     expired = connection.execute("SELECT key FROM owners WHERE expires_at < ?", (now,))
     _delete_in_steps(connection, "DELETE FROM owners WHERE key = ?", expired.fetchall())
-    for table, column in (("lapsed_holds", "lapsed_at"), ("writers", "seen_at"), ("rates", "updated_at")):
-        connection.execute(f"DELETE FROM {table} WHERE {column} < ?", (now - MEMORY_SECONDS,))
+    for table, column, seconds in (
+        ("lapsed_holds", "lapsed_at", MEMORY_SECONDS),
+        ("lapse_notices", "due_at", MEMORY_SECONDS),
+        ("writers", "seen_at", MEMORY_SECONDS),
+        ("rates", "updated_at", MEMORY_SECONDS),
+        ("long_settlements", "settled_at", SETTLED_MEMORY_SECONDS),
+    ):
+        connection.execute(f"DELETE FROM {table} WHERE {column} < ?", (now - seconds,))
+    connection.execute(
+        "DELETE FROM long_holds WHERE id NOT IN (SELECT id FROM holds UNION ALL SELECT id FROM lapsed_holds)"
+    )
 
 
 def _delete_in_steps(connection: sqlite3.Connection, statement: str, keys: list[tuple[str, ...]]) -> None:
@@ -85,7 +102,7 @@ def _prepare(connection: sqlite3.Connection, path: Path) -> None:
         raise ConfigError(f"{path} is another program's database. Set store.url to a file of its own.")
     if (found := connection.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
         raise newer_format(f"The ledger {path}", found, FORMAT)
-    connection.execute(_OWNERS_TABLE)
+    _run_file(connection, "additions.sql")
     # A commit then reaches the operating system at once, and the disk at the next checkpoint.
     connection.execute("PRAGMA journal_mode = WAL")
     connection.execute("PRAGMA synchronous = NORMAL")
@@ -97,8 +114,13 @@ def _is_empty(connection: sqlite3.Connection) -> bool:
 
 
 def _create(connection: sqlite3.Connection) -> None:
-    # `executescript` would commit first, and so give up the lock.
-    for statement in files(__package__).joinpath("schema.sql").read_text().split(";\n"):
-        connection.execute(statement)
+    _run_file(connection, "schema.sql")
+    _run_file(connection, "additions.sql")
     connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
     connection.execute(f"PRAGMA user_version = {FORMAT}")
+
+
+def _run_file(connection: sqlite3.Connection, name: str) -> None:
+    # `executescript` would commit first, and so give up the lock.
+    for statement in files(__package__).joinpath(name).read_text().split(";\n"):
+        connection.execute(statement)

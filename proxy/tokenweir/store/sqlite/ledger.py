@@ -11,13 +11,24 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple
-from datetime import date
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tokenweir.store.entries import Batch, Outcome
-from tokenweir.store.ledger import OwnerRow, StoredKey, StoreError, Tenants, UsageRow
-from tokenweir.store.sqlite import database
+from tokenweir.store.entries import Account, Balance, Batch, Outcome
+from tokenweir.store.ledger import (
+    CLAIM_SECONDS,
+    NOTICES_PER_CLAIM,
+    LapseNotice,
+    OwnerRow,
+    StoredKey,
+    StoreError,
+    Tenants,
+    Totals,
+    UsageQuery,
+)
+from tokenweir.store.sqlite import database, reports
+from tokenweir.store.sqlite.key_details import SqliteKeyDetails
+from tokenweir.store.sqlite.outbox import SqliteOutbox
 from tokenweir.store.sqlite.transaction import Transaction
 
 _T = TypeVar("_T")
@@ -27,6 +38,11 @@ _LOCK_POLLS = 2500
 _MAX_LOG_PAGES = 8000
 _LAPSE_INTERVAL_SECONDS = 1
 _PRUNE_INTERVAL_SECONDS = 3600
+# Jumps from each team to the next in the index, where DISTINCT could read every row.
+_TEAMS = """WITH RECURSIVE teams (name) AS (
+    SELECT min(team) FROM daily_totals
+    UNION ALL SELECT (SELECT min(team) FROM daily_totals WHERE team > name) FROM teams WHERE name NOT NULL
+) SELECT name FROM teams WHERE name NOT NULL"""
 
 
 class SqliteLedger:
@@ -36,6 +52,9 @@ class SqliteLedger:
 
     def __init__(self, path: Path) -> None:
         self.location = str(path)
+        self.charges_lapses = True
+        self.key_details = SqliteKeyDetails(self.in_thread)
+        self.outbox = SqliteOutbox(self.in_thread)
         self._path = path
         self._thread = ThreadPoolExecutor(1, "tokenweir-ledger")
         self._background: sqlite3.Connection | None = None  # used by the thread alone
@@ -45,7 +64,7 @@ class SqliteLedger:
 
     async def check(self) -> str:
         if self._connection is None:
-            self._connection = await self._in_thread(lambda _: database.open_database(self._path))
+            self._connection = await self.in_thread(lambda _: database.open_database(self._path))
             self._connection.execute("PRAGMA busy_timeout = 0")
         query = "SELECT value FROM meta WHERE name = 'keys_version'"
         return str(await self._on_loop(lambda connection: connection.execute(query).fetchone()[0]))
@@ -57,40 +76,63 @@ class SqliteLedger:
         """Nothing to do: here accounts are not kept by tenant."""
 
     async def maintain(self, tenants: Tenants, now: float) -> None:
-        await self._in_thread(self._flush_log)
+        await self.in_thread(self._flush_log)
         if now - self._pruned_at >= _PRUNE_INTERVAL_SECONDS:
             self._pruned_at = now
-            await self._in_thread(lambda connection: database.prune(connection, now))
+            await self.in_thread(lambda connection: database.prune(connection, now))
 
     async def apply(self, batch: Batch, now: float) -> list[Outcome] | None:
         def post(connection: sqlite3.Connection) -> list[Outcome] | None:
             connection.execute("BEGIN IMMEDIATE")
             with connection:
                 transaction = Transaction(connection, now)
-                if abs(now - self._lapsed_at) >= _LAPSE_INTERVAL_SECONDS:
+                if abs(now - self._lapsed_at) >= _LAPSE_INTERVAL_SECONDS and self.charges_lapses:
                     transaction.charge_lapsed_holds()
                     self._lapsed_at = now
                 return transaction.apply(batch)
 
         return await self._on_loop(post)
 
-    async def usage(self, start: date, end: date, team: str | None, now: float) -> list[UsageRow]:
-        def read(connection: sqlite3.Connection) -> list[UsageRow]:
-            with database.transaction(connection):
-                Transaction(connection, now).charge_lapsed_holds()
-            query = "SELECT * FROM daily_totals WHERE day BETWEEN ? AND ? AND requests > 0"
-            values = [start.isoformat(), end.isoformat()]
-            if team is not None:
-                query += " AND team = ?"
-                values.append(team)
-            return [
-                UsageRow(date.fromisoformat(day), *rest) for day, *rest in connection.execute(query, values)
-            ]
+    async def usage(self, query: UsageQuery, now: float) -> list[Totals]:
+        await self._charge_lapsed_holds(now)
+        return await reports.run_report(self._path, lambda connection: reports.usage(connection, query))
 
-        return await self._in_thread(read)
+    async def members(self, tenant: str, account: Account, now: float) -> dict[str, Balance]:
+        await self._charge_lapsed_holds(now)
+        return await reports.run_report(
+            self._path, lambda connection: reports.members(connection, account.book, now)
+        )
+
+    async def top_ups(self, owner: str, tenant: str, team: str) -> list[str]:
+        return [
+            record for (record,) in await self._query("SELECT record FROM top_ups WHERE owner = ?", owner)
+        ]
+
+    async def claim_lapses(self, now: float) -> list[LapseNotice]:
+        query = f"SELECT text FROM lapse_notices WHERE due_at <= ? ORDER BY due_at LIMIT {NOTICES_PER_CLAIM}"
+
+        def claim(connection: sqlite3.Connection) -> list[LapseNotice]:
+            if not connection.execute(query, (now,)).fetchall():  # an idle ledger is not written to
+                return []
+            with database.transaction(connection):
+                due = connection.execute(query, (now,)).fetchall()
+                statement = "UPDATE lapse_notices SET due_at = ? WHERE text = ?"
+                connection.executemany(statement, [(now + CLAIM_SECONDS, text) for (text,) in due])
+            return [LapseNotice("", text) for (text,) in due]
+
+        await self._charge_lapsed_holds(now)
+        return await self._on_loop(claim)
+
+    async def forget_lapses(self, notices: Sequence[LapseNotice]) -> None:
+        def forget(connection: sqlite3.Connection) -> None:
+            with database.transaction(connection):
+                texts = [(notice.text,) for notice in notices]
+                connection.executemany("DELETE FROM lapse_notices WHERE text = ?", texts)
+
+        await self._on_loop(forget)
 
     async def teams(self) -> list[str]:
-        return [team for (team,) in await self._query("SELECT DISTINCT team FROM daily_totals")]
+        return [team for (team,) in await self._query(_TEAMS)]
 
     async def keys(self) -> list[StoredKey]:
         return [StoredKey(*row) for row in await self._query("SELECT * FROM issued_keys")]
@@ -133,7 +175,9 @@ class SqliteLedger:
         )
 
     async def holds(self) -> int:
-        return int((await self._query("SELECT count(*) FROM holds"))[0][0])
+        """How many calls are in flight."""
+        query = "SELECT count(*) FROM holds WHERE id NOT IN (SELECT id FROM long_holds)"
+        return int((await self._query(query))[0][0])
 
     async def close(self) -> None:
         connection, self._connection = self._connection, None
@@ -155,8 +199,17 @@ class SqliteLedger:
             finally:
                 self._writes_paused = False
 
-    async def _query(self, query: str) -> list[Any]:
-        return await self._in_thread(lambda connection: connection.execute(query).fetchall())
+    async def _charge_lapsed_holds(self, now: float) -> None:
+        def charge(connection: sqlite3.Connection) -> None:
+            query = "SELECT 1 FROM holds WHERE lease_until <= ? LIMIT 1"
+            if self.charges_lapses and connection.execute(query, (now,)).fetchall():
+                with database.transaction(connection):
+                    Transaction(connection, now).charge_lapsed_holds()
+
+        await self._on_loop(charge)
+
+    async def _query(self, query: str, *values: object) -> list[Any]:
+        return await self.in_thread(lambda connection: connection.execute(query, values).fetchall())
 
     async def _change_keys(self, statement: str, values: tuple[object, ...]) -> None:
         def change(connection: sqlite3.Connection) -> None:
@@ -164,7 +217,7 @@ class SqliteLedger:
                 connection.execute(statement, values)
                 connection.execute("UPDATE meta SET value = value + 1 WHERE name = 'keys_version'")
 
-        await self._in_thread(change)
+        await self.in_thread(change)
 
     async def _on_loop(self, work: Callable[[sqlite3.Connection], _T]) -> _T:
         for _ in range(_LOCK_POLLS):
@@ -179,7 +232,9 @@ class SqliteLedger:
             await asyncio.sleep(_LOCK_POLL_SECONDS)
         raise StoreError("another process keeps the ledger locked")
 
-    async def _in_thread(self, work: Callable[[sqlite3.Connection], _T]) -> _T:
+    async def in_thread(self, work: Callable[[sqlite3.Connection], _T]) -> _T:
+        """Runs work on the ledger's second connection, off the event loop. Raises StoreError."""
+
         def run() -> _T:
             if self._background is None:
                 self._background = database.open_database(self._path)

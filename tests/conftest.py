@@ -10,4 +10,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-pytest_plugins = ["tests.support.clouds", "tests.support.llama", "tests.support.proxy"]
+pytest_plugins = [
+    "tests.history.fixtures",
+    "tests.support.clouds",
+    "tests.support.llama",
+    "tests.support.proxy",
+]

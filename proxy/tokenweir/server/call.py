@@ -27,6 +27,11 @@ _NOTHING_KNOWN = Remaining()
 _NO_ROUTE = Route("other", "", "", None)
 
 
+def _new_request_id() -> str:
+    """It begins with the time, as a UUIDv7 does, so the history's index of ids grows at one end."""
+    return f"{time.time_ns() // 1_000_000:012x}{random.getrandbits(80):020x}"
+
+
 @dataclass(slots=True, eq=False)
 class Call:
     """What the steps of a call have found so far. The reply's headers and the record derive from this."""
@@ -34,7 +39,7 @@ class Call:
     gateway: Gateway
     setup: Setup  # a reload does not change it
     request: web.Request
-    request_id: str = field(default_factory=lambda: f"{random.getrandbits(128):032x}")
+    request_id: str = field(default_factory=_new_request_id)
     started_at: float = field(default_factory=time.time)
     started: float = field(default_factory=time.monotonic)
     phase: Phase = phases.PREPARING

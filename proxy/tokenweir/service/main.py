@@ -42,7 +42,8 @@ class Service:
             new = await asyncio.to_thread(load)
             if _fixed_settings(new) != _fixed_settings(old):
                 raise ConfigError(
-                    "The addresses, the use of TLS, store.url and store.spool_dir change only with a restart."
+                    "The addresses, the use of TLS, store.url, store.spool_dir, history.url and "
+                    "history.enabled change only with a restart."
                 )
             tls_context(new.listen.tls, self.tls)
             await self.gateway.reconfigure(new)
@@ -128,4 +129,5 @@ async def _hurry_on_signal(signals: asyncio.Queue[signal.Signals], service: Serv
 
 def _fixed_settings(config: Config) -> tuple[object, ...]:
     listen, admin, store = config.listen, config.admin, config.store
-    return listen.host, listen.port, listen.tls is None, admin.host, admin.port, store.url, store.spool_dir
+    ports = listen.host, listen.port, listen.tls is None, admin.host, admin.port
+    return *ports, store.url, store.spool_dir, config.history.url, config.history.enabled

@@ -9,6 +9,7 @@ from tokenweir.config import Config
 from tokenweir.config.span_exporter import span_exporter
 from tokenweir.errors import Code
 from tokenweir.samples import Sample
+from tokenweir.telemetry.history import HistorySink
 from tokenweir.telemetry.log import RequestLog
 from tokenweir.telemetry.metrics import Metrics
 from tokenweir.telemetry.record import CallRecord
@@ -48,23 +49,32 @@ class Telemetry:
         self.metrics = Metrics(has_teams=bool(config.teams))
         self.recent_events = RecentEvents()
         self.sinks: list[Sink] = [self.metrics, self.recent_events, RequestLog()]
+        self.history = HistorySink(config) if config.history.enabled else None
+        if self.history:
+            self.sinks.append(self.history)
         self._spans: SpanSink | None = None
         self._configure_spans(config)
 
     async def start(self) -> None:
         """Starts the sinks' background work. A sink that cannot be reached does not delay this."""
+        if self.history:
+            self.history.writer.start()
 
     async def close(self) -> None:
         """Gives the sinks a moment to write what they still hold."""
+        if self.history:
+            await self.history.writer.close()
         if self._spans:
             await self._spans.close()
 
     def samples(self) -> tuple[Sample, ...]:
         """The series that tell of the sinks themselves."""
-        return self._spans.samples() if self._spans else ()
+        return tuple(sample for sink in (self.history, self._spans) if sink for sample in sink.samples())
 
     def reconfigure(self, config: Config) -> None:
         self.metrics.has_teams = bool(config.teams)
+        if self.history:
+            self.history.writer.config = config
         self._configure_spans(config)
 
     def write(self, records: list[CallRecord]) -> None:

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tokenweir.explain.causes import CAUSES, ModelTotals, split_change, total_nano_usd
+from tokenweir.explain.causes import CAUSES, ModelTotals, split_change, total_causes, total_nano_usd
 from tokenweir.token_costs import TokenCosts, estimate_token_costs
 from tokenweir.usage import Usage
 
@@ -24,6 +24,10 @@ def calls(number, model="haiku", *, uncached=1000, read=0, written=0, output=100
     return ModelTotals("search", model, "up", number, tokens, costs, sum(costs) + number * fee)
 
 
+def movers(row):
+    return row._replace(mover_quantities=(*row.tokens, row.calls))
+
+
 def images(number, model, usd):
     return ModelTotals(
         "search", model, "up", number, (0,) * 4, TokenCosts(), number * int(Decimal(usd) * 10**9)
@@ -32,7 +36,7 @@ def images(number, model, usd):
 
 def dollars(before, after):
     """The causes that are not zero."""
-    causes = split_change(before, after)
+    causes = total_causes(split_change(before, after))
     return {cause: str(Decimal(nano) / 10**9) for cause, nano in causes.items() if nano}
 
 
@@ -49,6 +53,16 @@ CASES = {
         [calls(1000), calls(100, "opus")],
         [calls(1000), calls(500, "opus")],
         {"calls": "3"},
+    ),
+    "more calls from the feature with the long prompts": (
+        [calls(1000), movers(calls(100, uncached=10_000))],
+        [calls(1000), movers(calls(5100, uncached=10_000))],
+        {"calls": "52.5"},
+    ),
+    "fifty times the calls to a model that was a large part of the bill": (
+        [calls(100), calls(20, "opus")],
+        [calls(100), calls(1020, "opus")],
+        {"calls": "7.5"},
     ),
     "a model that was never used": ([calls(1000)], [calls(1000, "opus")], {"model_mix": "6"}),
     "new calls, to a new model": (
@@ -117,6 +131,21 @@ CASES = {
         {"calls": "2"},
     ),
     "dearer images": ([images(50, "sketch", "0.04")], [images(50, "paint", "0.2")], {"model_mix": "8"}),
+    "one team's fall is not traded for another's rise": (
+        [calls(2000), calls(100, "opus")._replace(team="legal")],
+        [calls(1000), calls(1100, "opus")._replace(team="legal")],
+        {"calls": "6"},
+    ),
+    "a team with a new name": (
+        [calls(1000, read=9000)],
+        [calls(1000, uncached=10_000)._replace(team="find")],
+        {"cache": "8.1"},
+    ),
+    "a new team": (
+        [calls(1000)],
+        [calls(1000), calls(100, "opus")._replace(team="legal")],
+        {"calls": "0.75"},
+    ),
     "a charge without a call": ([], [images(1, "x", "3")._replace(calls=0)], {"other": "3"}),
 }
 
@@ -139,7 +168,9 @@ rows = st.lists(
         output=counts,
         fee=st.sampled_from([0, -1, 10**7]),
         times=st.integers(1, 3),
-    ).filter(lambda row: row.cost_nano_usd < 10**18),
+    )
+    .filter(lambda row: row.cost_nano_usd < 10**18)
+    .flatmap(lambda row: st.sampled_from([row, movers(row)])),
     max_size=5,
 )
 
@@ -147,7 +178,7 @@ rows = st.lists(
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(rows, rows)
 def test_the_causes_add_up_to_the_change(before, after):
-    causes = split_change(before, after)
+    causes = total_causes(split_change(before, after))
     assert tuple(causes) == CAUSES
     assert sum(causes.values()) == total_nano_usd(after) - total_nano_usd(before)
 

@@ -1,4 +1,4 @@
-"""Splits the change in a team's spend between two periods into its causes.
+"""Splits the change in spend between two periods into its causes.
 
 A bill is a sum of quantities times rates: for each model, four kinds of token, and calls for their fees.
 
@@ -25,8 +25,8 @@ CAUSES = ("calls", "model_mix", "input_size", "cache", "output_size", "other")
 # Positions in a model's quantities and costs.
 _KINDS = _UNCACHED, _READ, _WRITTEN, _OUTPUT, _CALLS = range(5)
 _INPUT = (_UNCACHED, _READ, _WRITTEN)
-# A model whose calls grew more than tenfold was only being tried before, so to use it is a choice of model.
-_NEW_MODEL_GROWTH = 10
+# A model was only being tried if it had under a tenth of the cost, and under a tenth of its later calls.
+_TRIAL_SHARE = Decimal("0.1")
 _ZERO = Decimal(0)
 
 
@@ -40,19 +40,37 @@ class ModelTotals(NamedTuple):
     tokens: tuple[int, int, int, int]  # in the order of `TokenCosts`
     token_costs: TokenCosts
     cost_nano_usd: int
+    # The main mover's share of the tokens, and then of the calls.
+    mover_quantities: tuple[int, ...] = (0,) * len(_KINDS)
 
 
-def split_change(before: Sequence[ModelTotals], after: Sequence[ModelTotals]) -> dict[str, int]:
-    """Returns nano-dollars for each of `CAUSES`. They add up to the change exactly."""
-    amounts = dict.fromkeys(CAUSES, _ZERO)
-    for pairs in _comparable_models(before, after):
-        for cause, amount in _split(pairs).items():
-            amounts[cause] += amount
-    causes = {cause: round(amount) for cause, amount in amounts.items()}
-    rounding = total_nano_usd(after) - total_nano_usd(before) - sum(causes.values())
-    assert abs(rounding) <= len(CAUSES)
-    causes[max(causes, key=lambda cause: abs(causes[cause]))] += rounding
-    return causes
+class Group(NamedTuple):
+    """Models that could take each other's calls, with the causes of the change in their cost."""
+
+    before: list[ModelTotals]
+    after: list[ModelTotals]
+    causes: dict[str, int]  # nano-dollars for each of `CAUSES`, which add up to the change exactly
+
+
+def split_change(before: Sequence[ModelTotals], after: Sequence[ModelTotals]) -> list[Group]:
+    """Compares each team with itself, and never a chat with an embedding or an image.
+
+    Teams that have only one of the periods are compared with each other, since one may be another renamed.
+    """
+    lasting_teams = {row.team for row in before} & {row.team for row in after}
+    rows = (*before, *after)
+    has_tokens = {row.model for row in rows if any(row.tokens)}
+    has_output = {row.model for row in rows if row.tokens[_OUTPUT]}
+    groups = defaultdict[object, tuple[list[ModelTotals], list[ModelTotals]]](lambda: ([], []))
+    for period, its_rows in enumerate((before, after)):
+        for row in its_rows:
+            team = row.team if row.team in lasting_teams else None
+            groups[team, row.model in has_tokens, row.model in has_output][period].append(row)
+    return [Group(earlier, later, _causes(earlier, later)) for earlier, later in groups.values()]
+
+
+def total_causes(groups: Sequence[Group]) -> dict[str, int]:
+    return {cause: sum(group.causes[cause] for group in groups) for cause in CAUSES}
 
 
 def total_nano_usd(rows: Iterable[ModelTotals]) -> int:
@@ -65,6 +83,7 @@ class _Bill:
     def __init__(self) -> None:
         self.quantities = [_ZERO] * len(_KINDS)
         self.costs = [_ZERO] * len(_KINDS)
+        self.mover_quantities = [_ZERO] * len(_KINDS)
 
     @property
     def calls(self) -> Decimal:
@@ -74,34 +93,51 @@ class _Bill:
     def cost(self) -> Decimal:
         return sum(self.costs, _ZERO)
 
+    def rate(self, kind: int) -> Decimal:
+        return self.costs[kind] / self.quantities[kind] if self.quantities[kind] else _ZERO
+
     def add(self, row: ModelTotals) -> None:
         fees = row.cost_nano_usd - sum(row.token_costs)
-        self.quantities = [a + b for a, b in zip(self.quantities, (*row.tokens, row.calls), strict=True)]
-        self.costs = [a + b for a, b in zip(self.costs, (*row.token_costs, fees), strict=True)]
+        self.quantities = _sums(self.quantities, (*row.tokens, row.calls))
+        self.costs = _sums(self.costs, (*row.token_costs, fees))
+        self.mover_quantities = _sums(self.mover_quantities, row.mover_quantities)
 
-    def add_calls(self, calls: Decimal) -> Decimal:
-        """Adds calls like those that it has, and returns what they cost."""
-        growth = calls / self.calls
-        added = self.cost * growth
-        self.quantities = [quantity + quantity * growth for quantity in self.quantities]
-        self.costs = [cost + cost * growth for cost in self.costs]
-        return added
+    def add_calls(self, calls: Decimal, later: "_Bill") -> Decimal:
+        """Adds calls like those that it has, and returns what they cost.
+
+        As many as the main mover gained are like the mover's own. Otherwise more calls from a feature
+        with long prompts would show as longer input.
+        """
+        added = [quantity * calls / self.calls for quantity in self.quantities]
+        if movers_calls := self.mover_quantities[_CALLS]:
+            gained = min(calls, max(_ZERO, later.mover_quantities[_CALLS] - movers_calls))
+            added = [
+                quantity * (calls - gained) / self.calls + movers * gained / movers_calls
+                for quantity, movers in zip(self.quantities, self.mover_quantities, strict=True)
+            ]
+        costs = [added[kind] * self.rate(kind) for kind in _KINDS]
+        self.quantities, self.costs = _sums(self.quantities, added), _sums(self.costs, costs)
+        return sum(costs, _ZERO)
+
+
+def _sums(some: Sequence[Decimal], more: Sequence[Decimal | int]) -> list[Decimal]:
+    return [a + b for a, b in zip(some, more, strict=True)]
 
 
 _Pair = tuple[_Bill, _Bill]  # one model in both periods
 
 
-def _comparable_models(before: Sequence[ModelTotals], after: Sequence[ModelTotals]) -> Iterable[list[_Pair]]:
-    """Groups the models that could take each other's calls, so that no chat is set against an embedding."""
+def _causes(before: Sequence[ModelTotals], after: Sequence[ModelTotals]) -> dict[str, int]:
     pairs = defaultdict[tuple[str, str], _Pair](lambda: (_Bill(), _Bill()))
     for period, rows in enumerate((before, after)):
         for row in rows:
             pairs[row.model, row.upstream][period].add(row)
-    groups = defaultdict[str, list[_Pair]](list)
-    for pair in pairs.values():
-        billed = {kind for kind in (*_INPUT, _OUTPUT) for bill in pair if bill.quantities[kind]}
-        groups["output" if _OUTPUT in billed else "input only" if billed else "no tokens"].append(pair)
-    return groups.values()
+    amounts = _split(list(pairs.values()))
+    causes = {cause: round(amounts.get(cause, _ZERO)) for cause in CAUSES}
+    rounding = total_nano_usd(after) - total_nano_usd(before) - sum(causes.values())
+    assert abs(rounding) <= len(CAUSES)
+    causes[max(causes, key=lambda cause: abs(causes[cause]))] += rounding
+    return causes
 
 
 def _split(pairs: Sequence[_Pair]) -> Mapping[str, Decimal]:
@@ -140,14 +176,17 @@ def _add_calls(pairs: Sequence[_Pair], before_calls: Decimal, after_calls: Decim
         return _ZERO
     gains = [max(_ZERO, after.calls - before.calls) for before, after in pairs]
     net_share = extra / sum(gains)
+    trial_cost = sum(before.cost for before, _ in pairs) * _TRIAL_SHARE
     own = [
-        gain * net_share * net_share if gain < before.calls * _NEW_MODEL_GROWTH else _ZERO
-        for gain, (before, _) in zip(gains, pairs, strict=True)
+        _ZERO
+        if before.calls < after.calls * _TRIAL_SHARE and (before.cost < trial_cost or not before.calls)
+        else gain * net_share * net_share
+        for gain, (before, after) in zip(gains, pairs, strict=True)
     ]
     growth = (extra - sum(own)) / before_calls
     added = (
-        before.add_calls(calls + before.calls * growth)
-        for calls, (before, _) in zip(own, pairs, strict=True)
+        before.add_calls(calls + before.calls * growth, after)
+        for calls, (before, after) in zip(own, pairs, strict=True)
         if before.calls
     )
     return sum(added, _ZERO)
@@ -174,8 +213,7 @@ class _ModelChange:
         self.changes: list[_Change] = []
         for kind in _KINDS:
             larger = max(before, after, key=lambda bill: bill.quantities[kind])
-            rate = larger.costs[kind] / larger.quantities[kind] if larger.quantities[kind] else _ZERO
-            self.changes.append(_Change(after.quantities[kind] - before.quantities[kind], rate))
+            self.changes.append(_Change(after.quantities[kind] - before.quantities[kind], larger.rate(kind)))
         self.rate_change_cost = after.cost - before.cost - sum((c.cost for c in self.changes), _ZERO)
         # If all of the model's input was cached, its rate for uncached input has to be inferred.
         rates = (self.changes[kind].rate * 100 / USUAL_RATE_PERCENT[kind] for kind in _INPUT)

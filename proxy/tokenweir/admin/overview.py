@@ -58,7 +58,8 @@ class Overview:
         timezone = self.gateway.setup.config.timezone
         today = datetime.now(zoneinfo.ZoneInfo(timezone)).date()
         start = today - timedelta(days=_number(request, "days", 14, _MOST_DAYS) - 1)
-        rows = await self.gateway.budgets.balances.usage_rows(start, today, request.query.get("team") or None)
+        team = request.query.get("team") or None
+        rows = await self.gateway.budgets.balances.usage_totals(start, today, team, ("day", "model"))
         return json_reply(await asyncio.to_thread(spend_by_day, rows, start, today) | {"timezone": timezone})
 
 

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from datetime import date, timedelta
 
 from tokenweir.budgets.balances import BudgetStatus
-from tokenweir.budgets.usage_report import usage_json
+from tokenweir.budgets.usage_report import figures_json, sum_counts
 from tokenweir.config import Config
 from tokenweir.money import format_usd
 from tokenweir.prompt import Json
-from tokenweir.store.ledger import UsageRow
+from tokenweir.store.entries import amount_of
+from tokenweir.store.ledger import Totals
 
 _OWNERS_PER_PAGE = 9
 _NAMED_MODELS = 5
@@ -83,26 +84,25 @@ def _state(status: BudgetStatus) -> str:
     return "spent" if share >= 1 else "near" if share >= _NEARLY_SPENT_SHARE else "ok"
 
 
-def spend_by_day(rows: Sequence[UsageRow], start: date, end: date) -> Json:
-    """A series for each of the dearest models, and one named null for all the others."""
+def spend_by_day(rows: Sequence[Totals], start: date, end: date) -> Json:
+    """From totals by day and model: a series for each of the dearest models, and null for the rest."""
     costs: Counter[str] = Counter()
+    for (_, model), counts in rows:
+        costs[model] += amount_of(counts, "usd")
+    series: dict[str | None, list[Totals]] = {model: [] for model, _ in costs.most_common(_NAMED_MODELS)}
     for row in rows:
-        costs[row.model] += row.cost_nano_usd
-    named = [model for model, _ in costs.most_common(_NAMED_MODELS)]
-    series: dict[str | None, list[UsageRow]] = {model: [] for model in named}
-    for row in rows:
-        series.setdefault(row.model if row.model in named else None, []).append(row)
-    days = [start + timedelta(days=offset) for offset in range((end - start).days + 1)]
+        series.setdefault(row.names[1] if row.names[1] in series else None, []).append(row)
+    days = [(start + timedelta(days=offset)).isoformat() for offset in range((end - start).days + 1)]
     return {
-        "days": [day.isoformat() for day in days],
+        "days": days,
         "models": [{"model": model, **_figures(own, days)} for model, own in series.items()],
         "total": _figures(rows, days),
     }
 
 
-def _figures(rows: Sequence[UsageRow], days: list[date]) -> Json:
-    daily: dict[date, int] = defaultdict(int)
-    for row in rows:
-        daily[row.day] += row.cost_nano_usd
-    total: Json = usage_json(rows, days[0], days[-1], by=())["total"]
+def _figures(rows: Sequence[Totals], days: list[str]) -> Json:
+    daily: Counter[str] = Counter()
+    for (day, _), counts in rows:
+        daily[day] += amount_of(counts, "usd")
+    total = figures_json(sum_counts(row.counts for row in rows))
     return total | {"daily_cost_usd": [format_usd(daily[day]) for day in days]}

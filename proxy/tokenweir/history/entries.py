@@ -2,11 +2,15 @@
 
 from typing import NamedTuple
 
-from tokenweir.store.entries import COLUMNS
+from tokenweir.store.entries import TOTAL_COLUMNS
 from tokenweir.token_costs import TokenCosts
 
+# The outcomes of a hold that nobody closed, and of the ledger's taking its charge back.
+LAPSED = "lapsed"
+LAPSE_WITHDRAWN = "lapse_withdrawn"
+
 # What is summed, in the order of the tables. `charges` counts the rows that went into a sum.
-FIGURES = (*COLUMNS[:7], "unpriced_requests", "unmetered_requests")
+FIGURES = TOTAL_COLUMNS
 DETAIL_FIGURES = ("charges", *FIGURES)
 ALL_FIGURES = (*DETAIL_FIGURES, *TokenCosts._fields)
 

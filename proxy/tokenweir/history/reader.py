@@ -15,7 +15,8 @@ from tokenweir.history.database import Database
 from tokenweir.history.entries import FIGURES, term
 from tokenweir.history.locations import is_one_replicas
 from tokenweir.history.periods import HOUR_MS, Period, span_at
-from tokenweir.history.totals import TAG_PREFIX, TotalsQuery
+from tokenweir.history.totals import TotalsQuery
+from tokenweir.budgets.usage_report import TAG_PREFIX
 from tokenweir.history.writer import Backlog
 from tokenweir.prompt import Json
 
@@ -67,7 +68,7 @@ class Reader:
     def __init__(self, database: Database, config: Config, team: str | None, backlog: Backlog) -> None:
         self._database = database
         self._config = config
-        self._zone = ZoneInfo(config.timezone)
+        self.zone = ZoneInfo(config.timezone)
         self._team = None if team is None else stored_name(team)
         self._backlog = backlog
         ((self._began_at_ms, self._calls_from_ms, self._totals_from_ms),) = database.execute(
@@ -119,14 +120,22 @@ class Reader:
 
         `figures` may have those of `TokenCosts`, unless `by` has a user, a session or a tag.
         """
-        query = TotalsQuery(self._database, self._zone, self._team)
+        query = TotalsQuery(self._database, self.zone, self._team)
         return self._database.stream(query.sums(self._known_part(period), by, figures), query.parameters)
+
+    def totals_of(
+        self, period: Period, dimension: str, name: str, by: Sequence[str], figures: Sequence[str]
+    ) -> list[tuple[Any, ...]]:
+        """As `totals`, in no order, for one key, user, session or value of a tag."""
+        query = TotalsQuery(self._database, self.zone, self._team)
+        statement = query.sums_of(self._known_part(period), dimension, name, by, figures)
+        return self._database.execute(statement, query.parameters)
 
     def changes(self, before: Period, after: Period, most: int, *, is_rising: bool = True) -> list[Change]:
         """The users, sessions, keys and values of each tag whose cost rose or fell most, `most` of each."""
         before, after, changes = self._known_part(before), self._known_part(after), []
         for kind in ("user", "session", "tag", "key"):
-            query = TotalsQuery(self._database, self._zone, self._team)
+            query = TotalsQuery(self._database, self.zone, self._team)
             statement = query.changes(before, after, kind, most, is_rising)
             for qualifier, name, earlier, later in self._database.execute(statement, query.parameters):
                 by = TAG_PREFIX + qualifier if kind == "tag" else kind
@@ -158,7 +167,7 @@ class Reader:
     def _known_part(self, period: Period) -> Period:
         """Where the calls have expired, only whole hours are known, so an end moves to the nearest one."""
         start_ms, end_ms = (
-            span_at("hour", at_ms + HOUR_MS // 2, self._zone).start_ms
+            span_at("hour", at_ms + HOUR_MS // 2, self.zone).start_ms
             if at_ms < self._calls_from_ms
             else at_ms
             for at_ms in period

@@ -9,8 +9,7 @@ from zoneinfo import ZoneInfo
 
 from tokenweir.history.database import Database
 from tokenweir.history.periods import Period, day_at
-
-TAG_PREFIX = "tag:"
+from tokenweir.budgets.usage_report import TAG_PREFIX
 
 _LASTING_COLUMNS = {
     **{name: name for name in ("hour", "day", "team", "model", "upstream", "organization")},
@@ -59,6 +58,17 @@ class TotalsQuery:
         return (
             f"WITH named AS ({named}) SELECT {', '.join((*names, *figures))} FROM named UNION ALL "
             f"SELECT {', '.join((*blanks, *figures))} FROM ({rest}) AS rest WHERE charges > 0 {ordered}"
+        )
+
+    def sums_of(
+        self, period: Period, dimension: str, name: str, by: Sequence[str], figures: Sequence[str]
+    ) -> str:
+        """Rows of names and figures for one key, user, session or value of a tag."""
+        names = {f"name_{number}": each for number, each in enumerate(by)}
+        rows_of = self._detail_rows if is_detail(dimension) else self._lasting_rows
+        rows = rows_of(period, {"chosen": dimension, **names}, figures)
+        return _grouped(
+            f"SELECT * FROM ({rows}) AS named WHERE chosen = {self._bind(name)}", list(names), figures
         )
 
     def changes(self, before: Period, after: Period, kind: str, most: int, is_rising: bool) -> str:

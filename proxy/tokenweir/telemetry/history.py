@@ -6,18 +6,16 @@ from zoneinfo import ZoneInfo
 
 from tokenweir.budgets.accounts import stored_name
 from tokenweir.config import Config
-from tokenweir.history.entries import ALL_FIGURES, Entry, Row, term
+from tokenweir.history.entries import ALL_FIGURES, LAPSED, Entry, Row, term
 from tokenweir.history.periods import Period, span_at
-from tokenweir.history.totals import TAG_PREFIX
+from tokenweir.budgets.usage_report import TAG_PREFIX
 from tokenweir.history.writer import Writer
 from tokenweir.jsoncodec import compact
 from tokenweir.samples import Sample
-from tokenweir.store.entries import Settlement
+from tokenweir.store.entries import Settlement, all_counts
 from tokenweir.telemetry.record import CallRecord
 from tokenweir.token_costs import estimate_token_costs
 from tokenweir.usage import Usage
-
-LAPSED = "lapsed"  # the outcome of a hold that nobody closed
 
 _NO_CHARGE = (0,) * len(ALL_FIGURES)
 _QUARTER_MS = 900_000  # every time zone's hours begin on a quarter of one of UTC's
@@ -90,7 +88,7 @@ def _figures(record: CallRecord, settlement: Settlement) -> tuple[int, ...]:
     token_costs = spend.token_costs if spend and spend.cost_nano_usd == counts[6] else None
     if token_costs is None:
         token_costs = estimate_token_costs(Usage(counts[2], counts[3], counts[4], counts[5]), counts[6])
-    return (1, *(*counts, 0, 0)[:9], *token_costs)
+    return (1, *all_counts(counts), *token_costs)
 
 
 @functools.lru_cache(maxsize=64)

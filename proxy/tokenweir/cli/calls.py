@@ -1,0 +1,105 @@
+"""`tokenweir calls` and `tokenweir erase-user`: single calls in the history."""
+
+import sys
+from datetime import datetime, tzinfo
+from typing import Annotated, Any
+
+import typer
+
+from tokenweir.cli.terminal import (
+    ConfigOption,
+    JsonOption,
+    print_json,
+    print_table,
+    printable,
+    read_config,
+)
+from tokenweir.cli.usage import HISTORY_SECTIONS, print_notes
+
+_HEADINGS = ("time", "request id", "team", "user", "model", "outcome", "input", "output", "cost (USD)")
+
+
+def calls(
+    request_id: Annotated[str | None, typer.Argument(help="Show all that is known of this one call.")] = None,
+    config: ConfigOption = None,
+    team: Annotated[str | None, typer.Option(help="Only this team.")] = None,
+    user: Annotated[str | None, typer.Option(help="Only this user.")] = None,
+    session: Annotated[str | None, typer.Option(help="Only this session.")] = None,
+    model: Annotated[str | None, typer.Option(help="Only this model.")] = None,
+    outcome: Annotated[str | None, typer.Option(help="Such as ok or budget_exhausted.")] = None,
+    tags: Annotated[
+        list[str] | None, typer.Option("--tag", metavar="NAME=VALUE", help="Only with this tag. Repeatable.")
+    ] = None,
+    start: Annotated[
+        str | None, typer.Option("--from", "--start", metavar="TIME", help="A date or an RFC 3339 instant.")
+    ] = None,
+    end: Annotated[
+        str | None, typer.Option("--to", "--end", metavar="TIME", help="The last day, or the instant to stop at.")
+    ] = None,
+    limit: Annotated[int, typer.Option(help="How many calls to show, up to 1,000.")] = 100,
+    cursor: Annotated[str | None, typer.Option(help="Go on where an earlier page ended.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List calls, newest first, or show one."""
+    from zoneinfo import ZoneInfo
+
+    from tokenweir.history import reports
+    from tokenweir.history.locations import location_of
+    from tokenweir.history.periods import parse_period
+    from tokenweir.history.reader import CallFilter
+    from tokenweir.history.service import reading
+
+    settings = read_config(config, HISTORY_SECTIONS)
+    zone = ZoneInfo(settings.timezone)
+    period = parse_period(start, end, zone, names=("--from", "--to"))
+    wanted = CallFilter(period, user, session, model, outcome, reports.parse_tag_filters(tags or ()))
+    with reading(settings, team) as reader:
+        if request_id is None:
+            answer = reports.calls_json(reader, wanted, limit, cursor)
+        else:
+            answer = reports.call_json(reader, request_id)
+    print_notes(answer)
+    if "error" in answer:
+        print(f"tokenweir: {answer['error']['message']}", file=sys.stderr)
+        raise typer.Exit(2)
+    if as_json or request_id is not None:
+        print_json(answer)
+    elif not answer["calls"]:
+        print(printable(f"No such calls in {location_of(settings)}."), file=sys.stderr)
+    else:
+        print_table(_HEADINGS, [_line(call, zone) for call in answer["calls"]])
+        if answer["next"]:
+            print(f"For older calls, add --cursor {answer['next']}", file=sys.stderr)
+
+
+def _line(call: dict[str, Any], zone: tzinfo) -> list[object]:
+    time = f"{datetime.fromisoformat(call['time']).astimezone(zone):%Y-%m-%d %H:%M:%S}"
+    names = (call.get(name) for name in ("request_id", "team", "user", "model", "outcome"))
+    tokens = (f"{call[name]:,}" if name in call else None for name in ("input_tokens", "output_tokens"))
+    return [time, *names, *tokens, "unpriced" if call.get("unpriced") else call.get("cost_usd")]
+
+
+def erase_user(
+    user: Annotated[str, typer.Argument(help="The user, as calls named them.")],
+    config: ConfigOption = None,
+    team: Annotated[str | None, typer.Option(help="Only in this team.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Delete one user's calls from the history, for good. Their spend stays in the totals, unnamed."""
+    from tokenweir.history import retention
+    from tokenweir.history.locations import is_one_replicas, location_of
+    from tokenweir.history.service import connected
+
+    settings = read_config(config, HISTORY_SECTIONS)
+    with connected(settings) as database:
+        erased = retention.erase_user(database, user, team)
+    answer: dict[str, Any] = {"user": user, "erased_calls": erased}
+    if is_one_replicas(settings):
+        note = "This is partial: each replica keeps its own history. Run the command on every one."
+        answer |= {"partial": True, "notes": [note]}
+    print_notes(answer)
+    if as_json:
+        print_json(answer)
+    else:
+        calls = f"{erased:,} call{'' if erased == 1 else 's'}"
+        print(printable(f"Erased {calls} of {user} from {location_of(settings)}."))

@@ -1,7 +1,7 @@
 """Budgets and daily totals, cut down to what one screen shows however many teams and models there are."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from datetime import date, timedelta
 

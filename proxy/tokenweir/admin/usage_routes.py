@@ -6,22 +6,22 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
-from typing import IO, Any, Literal, NamedTuple, TypeVar
+from typing import Literal, TypeVar
 from zoneinfo import ZoneInfo
 
 from aiohttp import web
 from aiohttp.payload import IOBasePayload
 from multidict import MultiMapping
-from tokenweir.admin.inputs import Input, validated
 
 from tokenweir.admin.access import json_reply
+from tokenweir.admin.inputs import Input, validated
 from tokenweir.budgets.usage_report import (
     UsageReport,
+    csv_pieces,
     is_in_ledger,
+    json_pieces,
     parse_dimensions,
     report_days,
-    csv_pieces,
-    json_pieces,
 )
 from tokenweir.errors import Code, Refusal
 from tokenweir.history import reports
@@ -99,7 +99,9 @@ class HistoryRoutes:
             return await asyncio.to_thread(reply, UsageReport(start, end, by, rows))
         if shown_team is not None and shown_team not in config.teams:
             await self.gateway.budgets.balances.usage_totals(end, end, shown_team, ())  # refuses a typo
-        return await self._read(lambda reader: reply(reports.usage_report(reader, start, end, by)), shown_team, team)
+        return await self._read(
+            lambda reader: reply(reports.usage_report(reader, start, end, by)), shown_team, team
+        )
 
     async def calls_reply(self, query: MultiMapping[str], team: str | None = None) -> web.Response:
         asked = validated(_CallsQuery, {name: value for name, value in query.items() if value})

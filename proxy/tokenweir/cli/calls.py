@@ -34,7 +34,8 @@ def calls(
         str | None, typer.Option("--from", "--start", metavar="TIME", help="A date or an RFC 3339 instant.")
     ] = None,
     end: Annotated[
-        str | None, typer.Option("--to", "--end", metavar="TIME", help="The last day, or the instant to stop at.")
+        str | None,
+        typer.Option("--to", "--end", metavar="TIME", help="The last day, or the instant to stop at."),
     ] = None,
     limit: Annotated[int, typer.Option(help="How many calls to show, up to 1,000.")] = 100,
     cursor: Annotated[str | None, typer.Option(help="Go on where an earlier page ended.")] = None,

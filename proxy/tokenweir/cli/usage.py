@@ -68,7 +68,7 @@ def usage(
     as_json: JsonOption = False,
 ) -> None:
     """Show requests, tokens and cost for a range of days."""
-    from tokenweir.budgets.usage_report import parse_dimensions, report_days, csv_pieces, json_pieces
+    from tokenweir.budgets.usage_report import csv_pieces, json_pieces, parse_dimensions, report_days
 
     if as_csv and as_json:
         raise typer.BadParameter("choose one of --csv and --json")

@@ -4,7 +4,8 @@ import contextlib
 from pathlib import Path
 
 from tokenweir.config import Config
-from tokenweir.history.database import Database, migrate
+from tokenweir.errors import ConfigError
+from tokenweir.history.database import Database, HistoryError, migrate
 from tokenweir.history.sqlite import SqliteDatabase
 from tokenweir.store.locations import sqlite_path
 
@@ -25,6 +26,22 @@ def location_of(config: Config) -> str:
 def is_one_replicas(config: Config) -> bool:
     """Whether other replicas may share the ledger, and keep their calls elsewhere."""
     return config.history.url is None and sqlite_path(config.store.url.get_secret_value()) is None
+
+
+def check_location(config: Config) -> None:
+    """Raises ConfigError for a `history.url` that can never work. It connects to nothing."""
+    settings = config.history
+    if not (settings.enabled and settings.url):
+        return
+    if settings.is_postgres:
+        from tokenweir.history.postgres import connection_string  # an extra
+
+        try:
+            connection_string(settings.url.get_secret_value())
+        except HistoryError as error:
+            raise ConfigError(f"history.url: {error}.") from None
+    elif history_path(config) == sqlite_path(config.store.url.get_secret_value()):
+        raise ConfigError("history.url names the ledger's file. Give the history a file of its own.")
 
 
 def open_database(config: Config, *, creates_file: bool = True) -> Database:

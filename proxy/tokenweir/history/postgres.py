@@ -109,7 +109,7 @@ def connection_string(url: str) -> str:
         settings = {}
     if not settings or "@" in settings.get("host", "") or re.search(r"[^\d,]", settings.get("port", "")):
         raise HistoryError(
-            "its URL cannot be read. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE with libpq's "
+            "the URL cannot be read. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE with libpq's "
             "parameters alone, and percent-encode any @, / or % in the password"
         )
     return make_conninfo(**settings)

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 import orjson
 
 from tokenweir.budgets.accounts import stored_name
+from tokenweir.budgets.usage_report import TAG_PREFIX
 from tokenweir.config import Config
 from tokenweir.errors import Code, Refusal
 from tokenweir.history.coverage import Coverage
@@ -16,7 +17,6 @@ from tokenweir.history.entries import FIGURES, term
 from tokenweir.history.locations import is_one_replicas
 from tokenweir.history.periods import HOUR_MS, Period, span_at
 from tokenweir.history.totals import TotalsQuery
-from tokenweir.budgets.usage_report import TAG_PREFIX
 from tokenweir.history.writer import Backlog
 from tokenweir.prompt import Json
 

@@ -7,9 +7,9 @@ from datetime import date
 from tokenweir.budgets.usage_report import UsageReport
 from tokenweir.errors import Code, Refusal
 from tokenweir.history.coverage import Coverage
-from tokenweir.history.totals import is_detail
 from tokenweir.history.periods import Period, format_ms
 from tokenweir.history.reader import CallFilter, Reader
+from tokenweir.history.totals import is_detail
 from tokenweir.prompt import Json
 from tokenweir.store.ledger import Totals
 from tokenweir.tags import MAX_TAGS
@@ -43,7 +43,9 @@ def parse_tag_filters(texts: Sequence[str]) -> tuple[tuple[str, str], ...]:
     """Reads each `NAME=VALUE`."""
     tags = tuple((name.strip(), value.strip()) for name, _, value in (text.partition("=") for text in texts))
     if len(tags) > MAX_TAGS or not all(map(all, tags)):
-        raise Refusal(Code.INVALID_REQUEST, f"Give up to {MAX_TAGS} tags as NAME=VALUE, such as feature=search.")
+        raise Refusal(
+            Code.INVALID_REQUEST, f"Give up to {MAX_TAGS} tags as NAME=VALUE, such as feature=search."
+        )
     return tags
 
 

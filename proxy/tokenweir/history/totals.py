@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 from zoneinfo import ZoneInfo
 
+from tokenweir.budgets.usage_report import TAG_PREFIX
 from tokenweir.history.database import Database
 from tokenweir.history.periods import Period, day_at
-from tokenweir.budgets.usage_report import TAG_PREFIX
 
 _LASTING_COLUMNS = {
     **{name: name for name in ("hour", "day", "team", "model", "upstream", "organization")},

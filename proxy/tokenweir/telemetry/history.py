@@ -5,10 +5,10 @@ from datetime import date
 from zoneinfo import ZoneInfo
 
 from tokenweir.budgets.accounts import stored_name
+from tokenweir.budgets.usage_report import TAG_PREFIX
 from tokenweir.config import Config
 from tokenweir.history.entries import ALL_FIGURES, LAPSED, Entry, Row, term
 from tokenweir.history.periods import Period, span_at
-from tokenweir.budgets.usage_report import TAG_PREFIX
 from tokenweir.history.writer import Writer
 from tokenweir.jsoncodec import compact
 from tokenweir.samples import Sample

@@ -36,5 +36,10 @@ def _estimate(counts: tuple[int, ...]) -> Spend:
     _, _, uncached, cache_read, cache_write, output, cost_nano_usd, unpriced, _ = all_counts(counts)
     usage = Usage(uncached, cache_read, cache_write, output)
     return Spend(
-        usage, cost_nano_usd, estimated=True, cache_savings_nano_usd=0, count_ratio=None, is_priced=not unpriced
+        usage,
+        cost_nano_usd,
+        estimated=True,
+        cache_savings_nano_usd=0,
+        count_ratio=None,
+        is_priced=not unpriced,
     )

@@ -1,5 +1,8 @@
 import asyncio
 import json
+import logging
+
+import pytest
 
 from tests.support.provider import chat_reply, reply
 from tests.support.proxy import CALL_USD, HELLO, eventually
@@ -116,3 +119,51 @@ async def test_a_call_that_waits_is_refused_when_its_team_is_removed(start_proxy
     await proxy.handle.reload(lambda: config.model_copy(update={"teams": {"other": config.teams["search"]}}))
     go.set()
     assert sorted(got.status for got in await calls) == [200, 401]
+
+
+async def test_a_top_up_is_taken_back_and_each_change_is_recorded(start_proxy, caplog):
+    caplog.set_level(logging.INFO, "tokenweir")
+    budget = {"usd": 5, "per": "day", "each": "user", "name": "per/user", "overrides": {"big": 50}}
+    proxy, team = await start_proxy(admin=ADMIN, team={"budgets": [budget]}), "/admin/teams/search"
+
+    async def top_up(amount, reason):
+        asked = {"budget": "per/user", "member": "ann", "amount": amount, "reason": reason}
+        return await answer(proxy, f"{team}/top-ups", "POST", json=asked)
+
+    assert (await top_up("10000", "launch"))["limit"] == "10005"
+    assert (await top_up("-9990", "a typo"))["limit"] == "15"
+    assert "No more can be taken back" in (await top_up("-10.01", "too much"))["error"]["message"]
+    changes = (await answer(proxy, f"{team}/top-ups"))["top_ups"]
+    assert [(each["member"], each["amount"], each["reason"]) for each in changes] == [
+        ("ann", "-9990", "a typo"),
+        ("ann", "10000", "launch"),
+    ]
+    assert any("'ann'" in line and "a typo" in line for line in caplog.messages)
+
+    for user in ("big", "big", "ann", "bob"):
+        await proxy.post(HELLO | {"user": user})
+    members = (await answer(proxy, f"{team}/budgets/per%2Fuser/members"))["members"]
+    assert [(each["member"], each["limit"]) for each in members] == [
+        ("bob", "5"),
+        ("ann", "15"),
+        ("big", "50"),
+    ]
+    assert (await answer(proxy, f"{team}/budgets/per/user/members?limit=1"))["members"] == members[:1]
+    assert "It has: per/user" in (await answer(proxy, f"{team}/budgets/other/members"))["error"]["message"]
+
+
+@pytest.mark.parametrize("method", ["PATCH", "DELETE"])
+async def test_one_of_two_keys_that_share_a_name_is_ended_by_its_id(start_proxy, method):
+    proxy, keys = await start_proxy(admin=ADMIN), "/admin/teams/search/keys"
+    old = await answer(proxy, keys, "POST", json={"name": "web", "expires_at": "2099-01-01T00:00:00Z"})
+    new = await answer(proxy, keys, "POST", json={"name": "web"})
+    await proxy.post(key=old["key"])
+    listed = (await answer(proxy, keys))["keys"]
+    assert [(each["id"], bool(each["last_used_at"])) for each in listed] == [
+        (old["id"], True),
+        (new["id"], False),
+    ]
+    past = {"expires_at": "2020-01-01T00:00:00Z"}
+    for key_id, is_done in (("", False), ("0123", False), (old["id"], True)):
+        assert (await proxy.admin(f"{keys}/web?id={key_id}", method, TOKEN, json=past)).ok == is_done
+    assert [(await proxy.post(key=each["key"])).status for each in (old, new)] == [401, 200]

@@ -1,22 +1,22 @@
-"""`usage`, `keys` and `migrate`."""
+"""`usage`, `keys`, `budgets` and `migrate`."""
 
 import asyncio
 import csv
+import hashlib
 import io
 import json
+import re
 
 import pytest
-import typer
 from typer.testing import CliRunner
 
 from tests.budgets.calls import PATIENT, Clock, spend
 from tests.support import redis_servers
 from tests.support.programs import free_port
+from tokenweir import cli
+from tokenweir.auth.issued_keys import IssuedKeys
 from tokenweir.budgets.service import Budgets
-from tokenweir.cli import keys
-from tokenweir.cli.migrate import migrate
 from tokenweir.cli.terminal import read_config
-from tokenweir.cli.usage import usage
 
 MARCH = ("--from", "2027-03-01", "--to", "2027-03-31")
 
@@ -38,11 +38,7 @@ def configure(folder, url):
 
 
 def run(*words):
-    app = typer.Typer()
-    app.command()(usage)
-    app.command()(migrate)
-    app.add_typer(keys.app, name="keys")
-    return CliRunner().invoke(app, list(words))
+    return CliRunner().invoke(cli.app, list(words))
 
 
 def run_for_json(*words):
@@ -125,3 +121,108 @@ def test_migrate_moves_the_report_to_redis(folder, traffic):
         assert "no SQLite ledger" in str(run("migrate", "--from", "absent.db").exception)
         assert "Daily totals: 3" in run("migrate").stdout
         assert run_for_json("usage", *MARCH) == before
+
+
+def test_one_key_of_a_name_is_ended_by_its_id():
+    old = run_for_json("keys", "issue", "search", "web", "--expires", "7d")
+    new = run_for_json("keys", "issue", "search", "web", "--reports")
+    run("keys", "expire", "search", "web", "--id", old["id"])
+    assert [key["expired"] for key in run_for_json("keys", "list")["keys"]] == [True, False]
+    run("keys", "revoke", "search", "web", "--id", old["id"])
+    assert [(key["id"], key["reports"]) for key in run_for_json("keys", "list")["keys"]] == [
+        (new["id"], True)
+    ]
+
+
+def test_a_keys_last_use_and_its_reports_outlast_the_proxy_and_a_move_to_redis(folder):
+    sha256 = hashlib.sha256(
+        run("keys", "issue", "search", "web", "--reports").stdout.strip().encode()
+    ).hexdigest()
+
+    async def use_key(at):
+        budgets = Budgets(read_config(None), Clock(at), timing=PATIENT)
+        await budgets.start()
+        assert IssuedKeys(budgets.keys, read_config(None)).use(sha256) == ("search", "web", True)
+        await budgets.close()
+
+    asyncio.run(use_key("2027-03-10T12:00:00Z"))
+    with redis_servers.standalone(folder) as server:
+        run("migrate", "--to", server.url)
+        configure(folder, server.url)
+        assert "2027-03-10T12:00:00Z" in run("keys", "list").stdout
+        asyncio.run(use_key("2027-03-11T12:00:00Z"))
+        assert run_for_json("keys", "list")["keys"][0]["last_used_at"] == "2027-03-11T12:00:00Z"
+
+
+BUDGETS = """
+organizations: {acme: {teams: [search], budgets: [{usd: 100, per: total, name: all}]}}
+teams:
+  search: {budgets: [{tokens: 10k, per: total, each: user, name: person}, {usd: 5, per: total, name: team}]}
+  ads:
+"""
+
+
+def test_budgets_are_shown_with_their_fullest_members(folder):
+    (folder / "tokenweir.yaml").write_text(BUDGETS)
+
+    async def make_calls():
+        async with Budgets.for_command(read_config(None)) as budgets:
+            for user, tokens in (("ann", 400), ("bob", 8000), ("cy", 40)):
+                await spend(budgets, tokens, user=user)
+
+    asyncio.run(make_calls())
+    assert [
+        re.split(r"  +", line) for line in run("budgets", "show", "--members", "2").stdout.splitlines()[1:]
+    ] == [
+        ["acme (organization)", "all", "$0.0211", "$0", "$100", "$0", "0%", "never"],
+        ["search", "person", "bob", "8,000 tokens", "0 tokens", "10,000 tokens", "0 tokens", "80%", "never"],
+        ["search", "person", "ann", "400 tokens", "0 tokens", "10,000 tokens", "0 tokens", "4%", "never"],
+        ["search", "team", "$0.0211", "$0", "$5", "$0", "0%", "never"],
+    ]
+    person, _ = run_for_json("budgets", "show", "search")["budgets"]
+    assert [each["member"] for each in person["members"]] == ["bob", "ann", "cy"]
+    assert "no team 'serch'" in run("budgets", "show", "serch").exception.message
+
+
+def test_a_top_up_needs_a_reason_and_can_be_taken_back(folder):
+    (folder / "tokenweir.yaml").write_text(BUDGETS)
+    assert "$0 of $10100" in run("budgets", "top-up", "acme", "all", "$10,000", "--reason", "launch").stdout
+    assert run_for_json("budgets", "take-back", "acme", "all", "9.9k", "--reason", "a typo")["limit"] == "200"
+    assert "No more" in run("budgets", "take-back", "acme", "all", "101", "--reason", "x").exception.message
+    changes = [
+        line.split(maxsplit=3)[2:] for line in run("budgets", "changes", "acme").stdout.splitlines()[1:]
+    ]
+    assert changes == [["-$9900", "a typo"], ["+$10000", "launch"]]
+
+    for_ann = ("budgets", "top-up", "search", "person", "--member", "ann")
+    assert run_for_json(*for_ann, "2M", "--reason", "import")["limit"] == "2010000"
+    for wrong in (("5",), ("5", "--reason", " "), ("$5", "--reason", "dollars are no tokens")):
+        assert run(*for_ann, *wrong).exit_code == 2
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("usage",),
+        ("keys", "list"),
+        ("budgets", "show"),
+        ("models", "gpt-4o"),
+        ("count", "--model", "gpt-4o", "tokenweir.yaml"),
+    ],
+)
+def test_a_command_needs_only_the_variables_that_it_uses(folder, words):
+    (folder / "tokenweir.yaml").write_text("""
+        listen: {host: 0.0.0.0}
+        admin: {token: "${UNSET_TOKEN}"}
+        upstreams: {openai: {api: openai, base_url: "http://127.0.0.1:1/v1", api_key: "${UNSET_KEY}"}}
+        teams: {search: {keys: ["${UNSET_TEAM_KEY}"]}}
+        notify: [{url: "${UNSET_WEBHOOK}"}]
+    """)
+    assert run(*words).exit_code == 0
+
+
+def test_a_variable_that_a_command_uses_is_still_asked_for(folder):
+    (folder / "tokenweir.yaml").write_text('store: {url: "${UNSET_URL}"}\nadmin: {token: "${UNSET_TOKEN}"}')
+    assert str(run("keys", "list").exception).endswith(
+        "line 1: store.url: the environment variable UNSET_URL is not set"
+    )

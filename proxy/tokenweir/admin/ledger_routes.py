@@ -2,50 +2,48 @@
 
 import asyncio
 import zoneinfo
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
-from typing import Literal, TypeVar
+from typing import Literal
 
 from aiohttp import web
-from pydantic import AwareDatetime, BaseModel, ConfigDict, ValidationError
+from pydantic import AwareDatetime, PositiveInt
 
 from tokenweir.admin.access import json_reply
+from tokenweir.admin.inputs import Input, validated
 from tokenweir.budgets import usage_report as report
-from tokenweir.errors import Code, Refusal
 from tokenweir.jsoncodec import parse_request
 from tokenweir.server.gateway import Gateway
 
 
-class _Input(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-
-class _TopUp(_Input):
+class _TopUp(Input):
     budget: str
     amount: Decimal
     member: str | None = None
+    reason: str | None = None
 
 
-class _NewKey(_Input):
+class _MembersQuery(Input):
+    limit: PositiveInt | None = None
+
+
+class _NewKey(Input):
     name: str
     expires_at: AwareDatetime | None = None
+    reports: bool = False
 
 
-class _Expiry(_Input):
+class _Expiry(Input):
     expires_at: AwareDatetime
 
 
-class _UsageQuery(_Input):
+class _UsageQuery(Input):
     start: date | None = None
     end: date | None = None
     team: str | None = None
     by: str = ",".join(report.DIMENSIONS)
     format: Literal["json", "csv"] = "json"
-
-
-_InputT = TypeVar("_InputT", bound=_Input)
 
 
 @dataclass(slots=True)
@@ -60,6 +58,8 @@ class LedgerRoutes:
             web.get("/teams/{team}", self.team),
             web.get("/teams/{team}/users/{user}", self.user),
             web.post("/{kind:teams|organizations}/{owner}/top-ups", self.top_up),
+            web.get("/{kind:teams|organizations}/{owner}/top-ups", self.top_ups),
+            web.get("/{kind:teams|organizations}/{owner}/budgets/{name:.+}/members", self.members),
             web.get("/keys", self.keys),
             web.get("/teams/{team}/keys", self.keys),
             web.post("/teams/{team}/keys", self.issue_key),
@@ -91,35 +91,44 @@ class LedgerRoutes:
         )
 
     async def top_up(self, request: web.Request) -> web.Response:
-        asked = _validated(_TopUp, parse_request(await request.read()))
-        kind, owner = request.match_info["kind"].removesuffix("s"), request.match_info["owner"]
+        asked = validated(_TopUp, parse_request(await request.read()))
         status = await self.gateway.budgets.balances.top_up(
-            kind, owner, asked.budget, asked.amount, asked.member
+            *_owner_in(request), asked.budget, asked.amount, asked.member, asked.reason or ""
         )
         return json_reply(status.to_json())
+
+    async def top_ups(self, request: web.Request) -> web.Response:
+        top_ups = await self.gateway.budgets.balances.top_ups(*_owner_in(request))
+        return json_reply({"top_ups": [each.to_json() for each in top_ups]})
+
+    async def members(self, request: web.Request) -> web.Response:
+        return await members_reply(self.gateway, *_owner_in(request), request)
 
     async def keys(self, request: web.Request) -> web.Response:
         keys = await self.gateway.setup.issued_keys.list(request.match_info.get("team"))
         return json_reply({"keys": [key.to_json() for key in keys]})
 
     async def issue_key(self, request: web.Request) -> web.Response:
-        asked = _validated(_NewKey, parse_request(await request.read()))
+        asked = validated(_NewKey, parse_request(await request.read()))
         key = await self.gateway.setup.issued_keys.issue(
-            request.match_info["team"], asked.name, asked.expires_at
+            request.match_info["team"], asked.name, asked.expires_at, asked.reports
         )
         return json_reply(key.to_json(), 201)
 
     async def expire_key(self, request: web.Request) -> web.Response:
-        asked, named = _validated(_Expiry, parse_request(await request.read())), request.match_info
-        key = await self.gateway.setup.issued_keys.expire(named["team"], named["name"], asked.expires_at)
+        asked, named = validated(_Expiry, parse_request(await request.read())), request.match_info
+        key = await self.gateway.setup.issued_keys.expire(
+            named["team"], named["name"], asked.expires_at, request.query.get("id")
+        )
         return json_reply(key.to_json())
 
     async def revoke_key(self, request: web.Request) -> web.Response:
-        await self.gateway.setup.issued_keys.revoke(request.match_info["team"], request.match_info["name"])
+        named = request.match_info
+        await self.gateway.setup.issued_keys.revoke(named["team"], named["name"], request.query.get("id"))
         return web.Response(status=204)
 
     async def usage(self, request: web.Request) -> web.Response:
-        query = _validated(_UsageQuery, dict(request.query))
+        query = validated(_UsageQuery, dict(request.query))
         end = query.end or self._month_so_far()[1]
         start, by = query.start or end.replace(day=1), report.parse_dimensions(query.by)
         rows = await self.gateway.budgets.balances.usage_rows(start, end, query.team)
@@ -135,9 +144,14 @@ class LedgerRoutes:
         return today.replace(day=1), today
 
 
-def _validated(kind: type[_InputT], data: Mapping[str, object]) -> _InputT:
-    try:
-        return kind.model_validate(data)
-    except ValidationError as error:
-        problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-        raise Refusal(Code.INVALID_REQUEST, "; ".join(problems) + ".") from None
+async def members_reply(gateway: Gateway, kind: str, owner: str, request: web.Request) -> web.Response:
+    """The balances of the budget that the path names, fullest first."""
+    limit = validated(_MembersQuery, dict(request.query)).limit
+    members = await gateway.budgets.balances.members(kind, owner, request.match_info["name"], limit)
+    return await asyncio.to_thread(
+        lambda: json_reply({"members": [each.to_member_json() for each in members]})
+    )
+
+
+def _owner_in(request: web.Request) -> tuple[str, str]:
+    return request.match_info["kind"].removesuffix("s"), request.match_info["owner"]

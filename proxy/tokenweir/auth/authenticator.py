@@ -61,13 +61,6 @@ class Authenticator:
             return await self._identify_by_token(request, token, self._sign_in)
         raise self._unknown_key()
 
-    def identify(self, request: web.Request) -> Principal:
-        if not self._config.teams:
-            return self._identify_by_header(request)
-        if principal := self._identify_by_key(request):
-            return principal
-        raise self._unknown_key()
-
     def _identify_by_key(self, request: web.Request) -> Principal | None:
         beside = request.headers.get("x-tokenweir-key")
         in_sdk_place = next(filter(None, map(self._find, _presented_keys(request))), None)
@@ -105,9 +98,7 @@ class Authenticator:
         """The key's team and name, and whether it may read reports."""
         # Looking up a hash leaks nothing of the key through timing.
         sha256 = hashlib.sha256(key.encode(errors="surrogateescape")).hexdigest()
-        if configured := self._configured.get(sha256):
-            return configured
-        return (issued.team, issued.name, False) if (issued := self._issued.find(sha256)) else None
+        return self._configured.get(sha256) or self._issued.use(sha256)
 
     def _unknown_key(self) -> Refusal:
         if not self._issued.are_loaded:

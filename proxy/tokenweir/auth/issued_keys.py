@@ -6,6 +6,7 @@ import logging
 import re
 import secrets
 import unicodedata
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
@@ -31,6 +32,9 @@ class IssuedKey:
     expires_at: datetime | None
     expired: bool
     key: str | None = field(default=None, repr=False)  # known only to the call that issued it
+    id: str = ""  # tells apart the keys of one name
+    last_used_at: datetime | None = None
+    reports: bool = False
 
     def to_json(self) -> dict[str, object]:
         return {
@@ -40,6 +44,9 @@ class IssuedKey:
             "created_at": format_instant(self.created_at),
             "expires_at": format_instant(self.expires_at),
             "expired": self.expired,
+            "id": self.id,
+            "last_used_at": format_instant(self.last_used_at),
+            "reports": self.reports,
         }
 
 
@@ -59,7 +66,16 @@ class IssuedKeys:
         key = self._store.find(sha256)
         return key if key and not self._has_expired(key) and key.team in self._config.teams else None
 
-    async def issue(self, team: str, name: str, expires_at: datetime | None = None) -> IssuedKey:
+    def use(self, sha256: str) -> tuple[str, str, bool] | None:
+        """Notes a call with this key, if it is good. Returns its team, its name and its right to reports."""
+        if (key := self.find(sha256)) is None:
+            return None
+        self._store.note_use(sha256)
+        return key.team, key.name, self._store.may_read_reports(sha256)
+
+    async def issue(
+        self, team: str, name: str, expires_at: datetime | None = None, reports: bool = False
+    ) -> IssuedKey:
         self._require_team(team)
         now = self._store.clock()
         if not is_plain_name(name, _NAME):
@@ -73,44 +89,50 @@ class IssuedKeys:
         secret = f"tw-{secrets.token_urlsafe(32)}"
         sha256 = hashlib.sha256(secret.encode()).hexdigest()
         key = StoredKey(sha256, team, name, now, None if expires_at is None else _timestamp(expires_at))
-        await self._store.add(key)
-        log.info("Issued key '%s' to team '%s'.", name, team)
-        return replace(self._describe(key), key=secret)
+        await self._store.add(key, reports)
+        log.info("Issued key '%s' to team '%s'. Its id is %s.", name, team, _id_of(key))
+        return replace(self._describe(key, {}, ()), key=secret, reports=reports)
 
     async def list(self, team: str | None = None) -> builtins.list[IssuedKey]:
         keys = [key for key in await self._store.read_all() if team in (None, key.team)]
         if team is not None and not keys:
             self._require_team(team)
         keys.sort(key=lambda key: (key.team, key.name, key.created_at))
-        return [self._describe(key) for key in keys]
+        details = await self._store.read_details()
+        return [self._describe(key, *details) for key in keys]
 
-    async def expire(self, team: str, name: str, at: datetime) -> IssuedKey:
-        """Set when the newest key of this name ends. Older ones end no later."""
+    async def expire(self, team: str, name: str, at: datetime, key_id: str | None = None) -> IssuedKey:
+        """Sets when one key ends. With no `key_id` it is its name's newest, and the rest end no later."""
         ends_at = _timestamp(at)
-        *older, newest = await self._existing(team, name)
+        *older, newest = await self._existing(team, name, key_id)
+        details = await self._store.read_details()
         for key in [*(key for key in older if key.expires_at is None or key.expires_at > ends_at), newest]:
             changed = replace(key, expires_at=ends_at)
             await self._store.replace(changed)
-        described = self._describe(changed)
-        log.info("Key '%s' of team '%s' now expires at %s.", name, team, format_instant(described.expires_at))
-        return described
+            ends = format_instant(_instant(ends_at))
+            log.info("Key '%s' of team '%s' now expires at %s. Its id is %s.", name, team, ends, _id_of(key))
+        return self._describe(changed, *details)
 
-    async def revoke(self, team: str, name: str) -> None:
-        for key in await self._existing(team, name):
+    async def revoke(self, team: str, name: str, key_id: str | None = None) -> None:
+        """Removes one key, or with no `key_id` all of this name."""
+        for key in await self._existing(team, name, key_id):
             await self._store.remove(key.sha256)
-        log.info("Revoked key '%s' of team '%s'.", name, team)
+            log.info("Revoked key '%s' of team '%s'. Its id was %s.", name, team, _id_of(key))
 
     async def _named(self, team: str, name: str) -> builtins.list[StoredKey]:
         keys = [key for key in await self._store.read_all() if (key.team, key.name) == (team, name)]
         return sorted(keys, key=lambda key: (key.created_at, key.expires_at is None))
 
-    async def _existing(self, team: str, name: str) -> builtins.list[StoredKey]:
-        if keys := await self._named(team, name):
+    async def _existing(self, team: str, name: str, key_id: str | None) -> builtins.list[StoredKey]:
+        named = await self._named(team, name)
+        if not named:
+            raise _invalid(
+                f"Team '{stored_name(team)}' has no issued key named '{stored_name(name)}'. "
+                "A key in the configuration file is removed there."
+            )
+        if keys := [key for key in named if key_id is None or key_id.strip().lower() == _id_of(key)]:
             return keys
-        raise _invalid(
-            f"Team '{stored_name(team)}' has no issued key named '{stored_name(name)}'. "
-            "A key in the configuration file is removed there."
-        )
+        raise _invalid(f"No key named '{name}' has that id. There are: {', '.join(map(_id_of, named))}.")
 
     def _require_team(self, team: str) -> None:
         if team not in self._config.teams:
@@ -121,10 +143,19 @@ class IssuedKeys:
     def _has_expired(self, key: StoredKey) -> bool:
         return key.expires_at is not None and key.expires_at <= self._store.clock()
 
-    def _describe(self, key: StoredKey) -> IssuedKey:
-        created_at = datetime.fromtimestamp(key.created_at, UTC)
-        expires_at = None if key.expires_at is None else datetime.fromtimestamp(key.expires_at, UTC)
-        return IssuedKey(key.team, key.name, created_at, expires_at, self._has_expired(key))
+    def _describe(
+        self, key: StoredKey, last_uses: Mapping[str, float], report_keys: Container[str]
+    ) -> IssuedKey:
+        return IssuedKey(
+            key.team,
+            key.name,
+            datetime.fromtimestamp(key.created_at, UTC),
+            _instant(key.expires_at),
+            self._has_expired(key),
+            id=_id_of(key),
+            last_used_at=_instant(last_uses.get(key.sha256)),
+            reports=key.sha256 in report_keys,
+        )
 
 
 def is_plain_name(name: str, pattern: re.Pattern[str]) -> bool:
@@ -132,6 +163,15 @@ def is_plain_name(name: str, pattern: re.Pattern[str]) -> bool:
     if not name.isascii():
         name = name[:1] + "".join("a" if unicodedata.category(each)[0] == "M" else each for each in name[1:])
     return pattern.fullmatch(name) is not None
+
+
+def _id_of(key: StoredKey) -> str:
+    """Hashed again, so that it shows no part of what the proxy compares."""
+    return hashlib.sha256(f"id:{key.sha256}".encode()).hexdigest()[:12]
+
+
+def _instant(at: float | None) -> datetime | None:
+    return None if at is None else datetime.fromtimestamp(at, UTC)
 
 
 def _timestamp(at: datetime) -> float:

@@ -15,6 +15,7 @@ class KeyStore:
         self.clock = store.clock
         self._store = store
         self._by_hash: dict[str, StoredKey] = {}
+        self._report_keys: set[str] = set()
         self._version: str | None = None
         self._changes = 0
         self._unsaved_uses: dict[str, float] = {}
@@ -28,14 +29,19 @@ class KeyStore:
     def find(self, sha256: str) -> StoredKey | None:
         return self._by_hash.get(sha256)
 
+    def may_read_reports(self, sha256: str) -> bool:
+        return sha256 in self._report_keys
+
     async def refresh(self, version: str) -> None:
         """Reads the keys again if `version`, from `Ledger.check`, has changed."""
         if version == self._version:
             return
         changes = self._changes
         keys = await self._store.ledger.keys()
+        report_keys = await self._store.ledger.key_details.report_keys()
         if changes == self._changes:  # else the list may be older than a change made here meanwhile
             self._by_hash, self._version = {key.sha256: key for key in keys}, version
+            self._report_keys = report_keys
 
     def note_use(self, sha256: str) -> None:
         self._unsaved_uses[sha256] = self.clock()
@@ -51,10 +57,20 @@ class KeyStore:
     async def read_all(self) -> list[StoredKey]:
         return await self._store.query(lambda ledger: ledger.keys())
 
-    async def add(self, key: StoredKey) -> None:
+    async def read_details(self) -> tuple[dict[str, float], set[str]]:
+        """When each key was last used, and which may read reports."""
+        last_uses = await self._store.query(lambda ledger: ledger.key_details.last_uses())
+        report_keys = await self._store.query(lambda ledger: ledger.key_details.report_keys())
+        return last_uses | self._unsaved_uses, report_keys
+
+    async def add(self, key: StoredKey, reports: bool = False) -> None:
+        if reports:  # first, since it is the key's arrival that makes replicas read both again
+            await self._store.query(lambda ledger: ledger.key_details.allow_reports(key.sha256))
         await self._store.query(lambda ledger: ledger.add_key(key))
         self._changes += 1
         self._by_hash[key.sha256] = key
+        if reports:
+            self._report_keys.add(key.sha256)
 
     async def replace(self, key: StoredKey) -> None:
         await self._store.query(lambda ledger: ledger.replace_key(key))
@@ -65,3 +81,5 @@ class KeyStore:
         await self._store.query(lambda ledger: ledger.remove_key(sha256))
         self._changes += 1
         self._by_hash.pop(sha256, None)
+        self._unsaved_uses.pop(sha256, None)
+        await self._store.query(lambda ledger: ledger.key_details.forget(sha256))

@@ -1,4 +1,4 @@
-# Several replicas behind a load balancer, sharing one ledger in Redis.
+# Several replicas behind a load balancer, sharing one ledger in Redis and one history in PostgreSQL.
 
 listen:
   host: 0.0.0.0
@@ -11,6 +11,10 @@ admin:
 store:
   url: ${REDIS_URL}   # redis://, rediss://, redis+sentinel:// or redis+cluster://
   on_failure: refuse   # with allow, calls go on unchecked while Redis is down
+
+history:
+  url: postgresql://tokenweir:${POSTGRES_PASSWORD}@db.internal/tokenweir   # needs the extra `postgres`
+  keep_days: 90
 
 limits:
   max_body_bytes: 32MB

@@ -5,7 +5,7 @@ FROM ${BASE} AS build
 WORKDIR /source
 COPY pyproject.toml README.md LICENSE NOTICE ./
 COPY proxy proxy
-RUN python -m venv /opt/tokenweir && /opt/tokenweir/bin/pip install --no-cache-dir '.[aws,google,azure]'
+RUN python -m venv /opt/tokenweir && /opt/tokenweir/bin/pip install --no-cache-dir '.[aws,google,azure,postgres,otel]'
 
 FROM ${BASE}
 # The two folders that the proxy writes: a new volume takes its owner from the folder that it covers.

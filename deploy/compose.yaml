@@ -24,6 +24,7 @@ services:
       TOKENWEIR_CONFIG: /etc/tokenweir/tokenweir.yaml
       TOKENWEIR_ADMIN_TOKEN: ${TOKENWEIR_ADMIN_TOKEN:?run ./make-env.sh}
       REDIS_URL: redis://:${REDIS_PASSWORD:?run ./make-env.sh}@redis:6379/0
+      HISTORY_URL: postgresql://tokenweir:${POSTGRES_PASSWORD:-${REDIS_PASSWORD}}@postgres:5432/tokenweir
     env_file:
       - {path: proxy.env, required: false}   # provider and team keys
     ports:
@@ -36,6 +37,7 @@ services:
     stop_grace_period: 150s   # above listen.drain_seconds
     depends_on:
       redis: {condition: service_healthy}
+      postgres: {condition: service_started}   # the proxy serves without it, but should stop before it
 
   redis:
     <<: *confined
@@ -54,6 +56,21 @@ services:
     volumes: ["ledger:/data"]
     healthcheck:
       test: redis-cli ping | grep -q PONG
+      interval: 5s
+      start_period: 60s
+
+  postgres:
+    <<: *confined
+    image: postgres:17-alpine
+    user: postgres
+    environment:
+      POSTGRES_USER: tokenweir
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-${REDIS_PASSWORD}}   # an older .env has none of its own
+    tmpfs: [/tmp, "/var/run/postgresql:mode=1777"]
+    shm_size: 256mb   # for parallel queries
+    volumes: ["history:/var/lib/postgresql/data"]
+    healthcheck:
+      test: pg_isready --host 127.0.0.1 --username tokenweir
       interval: 5s
       start_period: 60s
 
@@ -83,11 +100,12 @@ services:
       - ./grafana/dashboards:/etc/grafana/dashboards:ro
       - grafana:/var/lib/grafana
 
-  # The demo has a proxy and a Redis database of its own, so no made-up spend enters the real ledger.
+  # The demo has its own proxy, Redis database and history, so no made-up spend enters the real ones.
   demo-proxy:
     <<: *tokenweir
     profiles: [demo]
     command: [serve]
+    working_dir: /tmp   # for its history
     environment:
       TOKENWEIR_CONFIG: /etc/tokenweir/demo.yaml
       TOKENWEIR_ADMIN_TOKEN: ${TOKENWEIR_ADMIN_TOKEN}
@@ -119,6 +137,7 @@ services:
 
 volumes:
   ledger:
+  history:
   spool:
   tokenizers:
   prometheus:

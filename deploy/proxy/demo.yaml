@@ -5,6 +5,7 @@ admin: {host: 0.0.0.0, token: "${TOKENWEIR_ADMIN_TOKEN}"}
 store:
   url: ${REDIS_URL}
   spool_dir: /tmp/spool
+history: {url: "sqlite:///demo-history.db", max_bytes: 100MB}
 
 upstreams:
   openai: {api: openai, provider: openai, base_url: "http://demo-provider:9000/v1", api_key: stand-in}

@@ -6,6 +6,7 @@ admin: {host: 0.0.0.0, token: "${TOKENWEIR_ADMIN_TOKEN}"}
 store:
   url: ${REDIS_URL}
   spool_dir: /var/lib/tokenweir/spool
+history: {url: "${HISTORY_URL}"}
 
 team_defaults:
   trim_strategy: essentials   # keep the task, and clear old tool results first

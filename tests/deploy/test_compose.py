@@ -2,18 +2,21 @@ import asyncio
 import contextlib
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 import yaml
 
 from tests.deploy.files import DEPLOY, attempt, check_config, output
 from tests.support import redis_servers
-from tests.support.programs import free_port, running
+from tests.support.programs import ROOT, free_port, running
 from tests.support.proxy import CLAUDE_HELLO, Proxy, eventually
 
 CONFIG = ("--profile", "demo", "config", "--format", "json")
@@ -55,7 +58,7 @@ def test_secrets_are_random_private_and_never_overwritten(tmp_path):
     folder = copy_of_deploy(tmp_path)
     output(str(folder / "make-env.sh"))
     written = (folder / ".env").read_text()
-    assert len({line.partition("=")[2] for line in written.splitlines()}) == 4
+    assert len({line.partition("=")[2] for line in written.splitlines()}) == 5
     assert (folder / ".env").stat().st_mode & 0o077 == 0
     assert attempt(str(folder / "make-env.sh")).returncode == 1
     assert (folder / ".env").read_text() == written
@@ -65,7 +68,7 @@ def test_ports_are_published_on_loopback_alone(services):
     assert {port.get("host_ip") for each in services.values() for port in each.get("ports", [])} == {
         "127.0.0.1"
     }
-    assert "ports" not in services["redis"]
+    assert "ports" not in services["redis"] | services["postgres"]
 
 
 @pytest.mark.parametrize("name", ["proxy", "demo-proxy"])
@@ -79,6 +82,27 @@ def test_the_proxy_has_time_to_drain_and_keeps_its_spool(services):
     minutes, seconds = map(int, proxy["stop_grace_period"].removesuffix("s").split("m"))
     assert 60 * minutes + seconds > config["listen"]["drain_seconds"] + 10
     assert on_host(proxy, config["store"]["spool_dir"]).parts[0] == "spool"
+
+
+@pytest.mark.parametrize("has_own_password", [True, False], ids=["new .env", "older .env"])
+def test_the_history_is_in_postgres_and_on_a_volume(tmp_path, has_own_password):
+    folder = copy_of_deploy(tmp_path)
+    output(str(folder / "make-env.sh"))
+    if not has_own_password:
+        (folder / ".env").write_text(re.sub("POSTGRES_PASSWORD=.*", "", (folder / ".env").read_text()))
+    services = json.loads(output("docker-compose", *CONFIG, cwd=folder, env=NO_VARIABLES))["services"]
+    url, server = urlsplit(services["proxy"]["environment"]["HISTORY_URL"]), services["postgres"]
+    user, password = (server["environment"][f"POSTGRES_{name}"] for name in ("USER", "PASSWORD"))
+    assert (url.hostname, url.username, url.password, url.path) == ("postgres", user, password, f"/{user}")
+    assert len(password) == 48
+    assert yaml.safe_load(config_file(services["proxy"]).read_text())["history"]["url"] == "${HISTORY_URL}"
+    assert on_host(server, "/var/lib/postgresql/data") == Path("history")
+
+
+def test_the_image_has_every_extra():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    installed = re.search(r"'\.\[(.*)\]'", (DEPLOY / "Dockerfile").read_text())[1]
+    assert set(installed.split(",")) == extras.keys() - {"dev"}
 
 
 def test_the_files_that_prometheus_and_grafana_are_given_exist(services):

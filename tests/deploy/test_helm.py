@@ -10,7 +10,12 @@ from tests.support.programs import ROOT
 
 CHART = DEPLOY / "helm" / "tokenweir"
 IMAGE = ("--set", "image.repository=registry.example/tokenweir")
-SECRET = {"REDIS_URL": "redis://:p%40ss@redis:6379/0", "TOKENWEIR_ADMIN_TOKEN": "token", "KEY": "tw-key-0123"}
+SECRET = {
+    "HISTORY_URL": "postgresql://tw:pw@db/tw",
+    "REDIS_URL": "redis://:p%40ss@redis:6379/0",
+    "TOKENWEIR_ADMIN_TOKEN": "token",
+    "KEY": "tw-key-0123",
+}
 CONFIG = """\
 upstreams:
   second-by-name: {api: openai, base_url: "https://llm.example/v1"}
@@ -28,6 +33,7 @@ EVERYTHING = {
     "onStoreFailure": "allow",
     "image": {"tag": "1", "pullSecrets": [{"name": "registry"}]},
     "spool": {"persistent": True, "storageClass": "fast"},
+    "history": {"postgres": True, "keepDays": 90},
     "service": {"type": "LoadBalancer", "annotations": {"a": "b"}},
     "serviceMonitor": {"enabled": True, "labels": {"release": "monitoring"}},
     "prometheusRule": {"enabled": True, "labels": {"release": "monitoring"}},
@@ -112,6 +118,24 @@ def test_secrets_come_by_reference(release):
     assert release.container["envFrom"] == [{"secretRef": {"name": "tokenweir"}}]
     assert release.config["store"]["url"] == "${REDIS_URL}"
     assert release.config["admin"]["token"] == "${TOKENWEIR_ADMIN_TOKEN}"
+
+
+def test_the_history_is_shared_or_leaves_room_for_the_spool(default, full):
+    assert full.config["history"] == {"url": "${HISTORY_URL}", "keep_days": 90}
+    assert default.config["history"] == {"keep_days": 30, "max_bytes": "256MB"}
+
+
+@pytest.mark.parametrize(
+    ("values", "history"),
+    [
+        ({"history": {"enabled": False}}, {"enabled": False}),
+        ({"history": None}, {"keep_days": 30, "max_bytes": "256MB"}),
+        ({"config": "history: {keep_days: 7}"}, {"keep_days": 7}),
+    ],
+    ids=["off", "values of an older release", "in config"],
+)
+def test_other_ways_to_set_the_history(values, history):
+    assert Release(values).config["history"] == history
 
 
 def test_the_grace_period_outlasts_the_drain(release):
@@ -251,6 +275,7 @@ def test_the_default_tag_is_the_version_of_the_package(default):
         ({"config": "listen: {drain_seconds: 900}"}, "Remove listen from config"),
         ({"config": {"teams": {}}}, "config"),
         ({"onStoreFailure": "alow"}, "onStoreFailure"),
+        ({"config": "history: {keep_days: 7}", "history": {"postgres": True}}, "Remove history from config"),
         ({"replicaCount": 3}, "replicaCount"),
         ({"podLabels": {"app.kubernetes.io/name": "x"}}, "Remove app.kubernetes.io/name from podLabels"),
         ({"podLabels": {"azure.workload.identity/use": True}}, "podLabels"),

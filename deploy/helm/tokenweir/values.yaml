@@ -3,8 +3,8 @@ image:
   tag: ""          # default: the chart's appVersion
   pullSecrets: []  # such as [{name: registry}]
 
-# A Secret that you create. It must have REDIS_URL and TOKENWEIR_ADMIN_TOKEN. Each of its keys
-# becomes an environment variable, which `config` can read as ${NAME}.
+# A Secret that you create. It must have REDIS_URL and TOKENWEIR_ADMIN_TOKEN, and for history.postgres
+# HISTORY_URL. Each of its keys becomes an environment variable, which `config` can read as ${NAME}.
 existingSecret: tokenweir
 
 # The text of a tokenweir.yaml, without listen, admin and store: --set-file config=tokenweir.yaml
@@ -43,6 +43,15 @@ spool:
   size: 1Gi
   storageClass: ""
 
+# The record of each call. If `config` has a `history` section, that applies instead.
+history:
+  enabled: true
+  # true: one history for all pods, at the Secret's HISTORY_URL (postgresql://...).
+  # false: each pod keeps its own calls in a file beside its spool, and its reports say that they are partial.
+  postgres: false
+  keepDays: 30
+  maxBytes: 256MB   # of a pod's own file; keep it well under spool.size
+
 service:   # the proxy port only
   type: ClusterIP
   port: 8787
@@ -66,7 +75,7 @@ resources:   # for one worker
   requests: {cpu: 500m, memory: 512Mi}
   limits: {memory: 2Gi}
 
-env: []
+env: []   # such as [{name: OTEL_EXPORTER_OTLP_ENDPOINT, value: "http://collector:4318"}]
 volumes: []   # for a private CA, or a tokenizer's folder
 volumeMounts: []
 podAnnotations: {}

@@ -41,6 +41,19 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 {{- end }}
 
+{{/* The defaults are repeated here for `--reuse-values`, which may lack the section. */}}
+{{- define "tokenweir.history" -}}
+{{- $history := .Values.history | default dict }}
+{{- $keepDays := int ($history.keepDays | default 30) }}
+{{- if not (dig "enabled" true $history) -}}
+{enabled: false}
+{{- else if $history.postgres -}}
+{url: "${HISTORY_URL}", keep_days: {{ $keepDays }}}
+{{- else -}}
+{keep_days: {{ $keepDays }}, max_bytes: {{ $history.maxBytes | default "256MB" | quote }}}
+{{- end }}
+{{- end }}
+
 {{/* The chart's sections come last, so that an error's line number is that of the user's file. */}}
 {{- define "tokenweir.config" -}}
 {{- range list "listen" "admin" "store" }}
@@ -52,4 +65,9 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 listen: {host: 0.0.0.0, port: 8787, drain_seconds: {{ int .Values.drainSeconds }}}
 admin: {host: 0.0.0.0, port: 8788, token: "${TOKENWEIR_ADMIN_TOKEN}"}
 store: {url: "${REDIS_URL}", on_failure: {{ .Values.onStoreFailure }}, spool_dir: /var/lib/tokenweir/spool}
+{{- if not (hasKey (fromYaml .Values.config) "history") }}
+history: {{ include "tokenweir.history" . }}
+{{- else if (.Values.history).postgres }}
+{{- fail "Remove history from config, or set its url there in place of history.postgres." }}
+{{- end }}
 {{- end }}

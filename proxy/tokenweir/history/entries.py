@@ -33,6 +33,7 @@ class Entry(NamedTuple):
 
     request_id: str
     at_ms: int
+    line: str  # of the log
     call: Row  # as `CALL_COLUMNS`
     charges: tuple[Row, ...]  # as `CHARGE_COLUMNS`
     size_bytes: int  # about what it takes in memory

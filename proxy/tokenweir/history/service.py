@@ -12,7 +12,7 @@ from tokenweir.errors import Code, Refusal
 from tokenweir.history.database import Database, HistoryError
 from tokenweir.history.locations import location_of, open_database
 from tokenweir.history.reader import Reader
-from tokenweir.history.writer import Backlog
+from tokenweir.history.writer import Backlog, Writer
 
 _T = TypeVar("_T")
 
@@ -43,17 +43,17 @@ def reading(config: Config, team: str | None = None) -> Iterator[Reader]:
 class History:
     """The history as a running proxy reads it. Making one opens nothing.
 
-    `backlog` is that of the writer, where the process has it.
+    Given the process's `writer`, answers also tell of the calls that it could not store.
     """
 
-    def __init__(self, config: Callable[[], Config], backlog: Callable[[], Backlog] = Backlog) -> None:
+    def __init__(self, config: Callable[[], Config], writer: Writer | None = None) -> None:
         self._config = config
-        self._backlog = backlog
+        self._writer = writer
         self._turns = asyncio.Semaphore(_REPORTS_AT_ONCE)
 
     async def read(self, report: Callable[[Reader], _T], team: str | None = None) -> _T:
         """Calls `report` with a reader of one team or all, which lasts until it returns. Raises Refusal."""
-        job = _Job(self._config(), team, self._backlog())
+        job = _Job(self._config(), team, self._writer.backlog() if self._writer else Backlog())
         result: Future[_T] = Future()
         try:
             async with asyncio.timeout(_DEADLINE_SECONDS), self._turns:

@@ -13,6 +13,7 @@ from tokenweir.history.writer import Writer
 from tokenweir.jsoncodec import compact
 from tokenweir.samples import Sample
 from tokenweir.store.entries import Settlement, all_counts
+from tokenweir.telemetry.log import RequestLog
 from tokenweir.telemetry.record import CallRecord
 from tokenweir.token_costs import estimate_token_costs
 from tokenweir.usage import Usage
@@ -23,14 +24,21 @@ _ENTRY_BYTES = 900  # beside its texts
 
 
 class HistorySink:
-    """Hands each record to the history's writer, which never waits."""
+    """Hands each record to the history's writer, which never waits.
 
-    def __init__(self, config: Config) -> None:
+    The history stores a call's log line. Making that is a third of its work, so it feeds the `log` too.
+    """
+
+    def __init__(self, config: Config, log: RequestLog | None = None) -> None:
+        self._log = log
         self.writer = Writer(config)
 
     def write(self, records: list[CallRecord]) -> None:
         zone = ZoneInfo(self.writer.config.timezone)
-        self.writer.add([entry_of(record, zone) for record in records])
+        entries = [entry_of(record, zone) for record in records]
+        if self._log:
+            self._log.write_lines([entry.line for entry in entries])
+        self.writer.add(entries)
 
     def samples(self) -> tuple[Sample, ...]:
         writer = self.writer
@@ -65,7 +73,9 @@ def entry_of(record: CallRecord, zone: ZoneInfo) -> Entry:
         charges.append((*when, team, key_name, model, upstream, *named, *_figures(record, settlement)))
     line, terms = compact(record.to_json()), compact(_terms(record, models))
     call = (record.request_id, at_ms, stored_name(record.team or ""), record.outcome, terms, line)
-    return Entry(record.request_id, at_ms, call, tuple(charges), _ENTRY_BYTES + len(line) + 2 * len(terms))
+    return Entry(
+        record.request_id, at_ms, line, call, tuple(charges), _ENTRY_BYTES + len(line) + 2 * len(terms)
+    )
 
 
 def _terms(record: CallRecord, models: set[str]) -> list[str]:

@@ -1,0 +1,40 @@
+"""How much of a change `explain` gives to the cause that was planted, over many seeds.
+
+python -m bench.explain [SEEDS]
+"""
+
+import statistics
+import sys
+import tempfile
+from decimal import Decimal
+
+from tests.explain.traffic import CULPRIT, PERIODS, PLANTED, planted_traffic
+from tests.history.fixtures import store
+from tokenweir.config import Config
+from tokenweir.history.explaining import explanation_json
+from tokenweir.history.service import reading
+
+
+def explained(cause, seed):
+    with tempfile.TemporaryDirectory() as folder:
+        config = Config(history={"url": f"sqlite:///{folder}/history.db"})
+        store(config, *planted_traffic(cause, seed))
+        with reading(config) as reader:
+            return explanation_json(reader, PERIODS)
+
+
+def main(seeds=50):
+    print("planted      bill   least  median  most  culprit first")
+    for cause in PLANTED:
+        growths, shares, named = [], [], 0
+        for answer in (explained(cause, seed) for seed in range(seeds)):
+            before, after = Decimal(answer["before_usd"]), Decimal(answer["usd"])
+            growths.append(after / before)
+            shares.append(Decimal(answer["causes"][cause]) / (after - before))
+            named += {mover["by"]: mover["name"] for mover in reversed(answer["movers"])} == CULPRIT
+        figures = "   ".join(f"{pick(shares):5.0%}" for pick in (min, statistics.median, max))
+        print(f"{cause:12} x{statistics.median(growths):.1f}   {figures}  {named} of {seeds}")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

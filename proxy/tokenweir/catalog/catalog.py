@@ -1,21 +1,22 @@
 """The catalogue: from a requested name to a `Model`, and from its usage to a cost."""
 
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from datetime import datetime
 from functools import lru_cache
 
+from tokenweir.catalog.costs import Cost, cost_of
 from tokenweir.catalog.entries import Entries, Entry, routing_entry
 from tokenweir.catalog.families import maker
-from tokenweir.catalog.hosts import Host, Placement, host_of
+from tokenweir.catalog.hosts import Host, Placement, Scope, host_of
 from tokenweir.catalog.model import Learned, Model, Prices
 from tokenweir.catalog.names import LONGEST_NAME, normalize, parse_name, undated
 from tokenweir.config import Config
+from tokenweir.token_costs import TokenCosts
 from tokenweir.usage import Usage
 
 _CACHED_NAMES = 4096
 _VAGUE_NAMES = ("gpt-4", "gpt-35-turbo")  # Azure gives each to several models with different windows
-_COUNTS = tuple(field.name for field in fields(Usage) if field.type is int)
 
 
 class Catalog:
@@ -28,7 +29,7 @@ class Catalog:
 
         self._config = config
         self._entries = Entries(config.models)
-        self._resolver = ModelResolver(self._entries)
+        self._resolver = ModelResolver(self._entries, config.prices.unknown_model)
         self._hosts = {
             name: host_of(upstream, upstream.provider or upstream.cloud or provider_of(upstream.base_url))
             for name, upstream in config.upstreams.items()
@@ -38,7 +39,7 @@ class Catalog:
 
         cached = lru_cache(maxsize=_CACHED_NAMES)
         self._model = cached(self._resolve)
-        self._prices_of_reply = cached(self._resolver.prices_of_reply)
+        self._prices_of_reply = cached(self._find_prices_of_reply)
 
     def model(self, name: str, upstream: str | None = None, position: int | None = None) -> Model:
         """What is known of `name`, which may be nothing.
@@ -89,21 +90,56 @@ class Catalog:
             self.learned = dict([*(self.learned | dict(learned)).items()][-_CACHED_NAMES:])
             self._model.cache_clear()
 
-    def cost_nano_usd(self, model: Model, usage: Usage, at: datetime, reply_model: str | None = None) -> int:
-        """What the provider bills; 0 for a model with no price."""
-        prices = model.prices
-        if reply_model and not model.price_is_configured:
-            prices = self._prices_named(model, reply_model) or prices
-        cost = 0
+    def cost(self, model: Model, usage: Usage, at: datetime, reply_model: str | None = None) -> Cost:
+        """What the provider bills for `usage`, and what that figure rests on."""
+        prices = self._prices_billed(model, reply_model)
+        if not (usage.delegated or usage.tool_usage):
+            return cost_of(usage, at, prices, model.unit_prices)
+        rest, others = replace(usage), []
         for name, delegated in usage.delegated:
             if delegate := self._prices_named(model, name):
-                cost += delegate.cost_nano_usd(delegated, at)
-                usage = _without(usage, delegated)
-        return cost + (prices.cost_nano_usd(usage, at) if prices else 0)
+                others.append(cost_of(delegated, at, delegate, None))
+                rest.subtract(delegated)
+        for name, used in usage.tool_usage:
+            tool = self.model(name, model.upstream)
+            others.append(cost_of(used, at, tool.prices, tool.unit_prices))
+        own = cost_of(rest, at, prices, model.unit_prices)
+        if own.basis in ("stated", None):
+            return own
+        is_known = all(other.basis not in ("assumed", None) for other in others)
+        return Cost(sum(each.nano_usd for each in (own, *others)), own.basis if is_known else "assumed")
+
+    def cost_nano_usd(self, model: Model, usage: Usage, at: datetime, reply_model: str | None = None) -> int:
+        """What the provider bills; 0 for a model with no price."""
+        return self.cost(model, usage, at, reply_model).nano_usd
+
+    def token_costs(
+        self, model: Model, usage: Usage, at: datetime, reply_model: str | None = None
+    ) -> TokenCosts | None:
+        """What each kind of token adds to `cost`; None where no rates by the token explain it."""
+        prices = self._prices_billed(model, reply_model)
+        if prices is None or (usage.has_units and model.unit_prices):
+            return None
+        costs = prices.token_costs(usage, at)
+        if usage.stated_nano_usd is None and not usage.delegated:
+            return costs
+        by_rates = prices.cost_nano_usd(usage, at) or 1
+        billed = self.cost_nano_usd(model, usage, at, reply_model)
+        return TokenCosts(*(cost * billed // by_rates for cost in costs))
+
+    def _prices_billed(self, model: Model, reply_model: str | None) -> Prices | None:
+        if reply_model and not model.price_is_configured:
+            return self._prices_named(model, reply_model) or model.prices
+        return model.prices
 
     def _prices_named(self, model: Model, reply_name: str) -> Prices | None:
-        host = Host(model.provider, model.scope)
-        return self._prices_of_reply(model.resolved_name, _bounded(reply_name), host)
+        return self._prices_of_reply(model.resolved_name, _bounded(reply_name), model.upstream, model.scope)
+
+    def _find_prices_of_reply(
+        self, resolved_name: str, reply_name: str, upstream: str | None, scope: Scope | None
+    ) -> Prices | None:
+        host = self._hosts.get(upstream or "", Host())._replace(scope=scope)
+        return self._resolver.prices_of_reply(resolved_name, reply_name, host)
 
     def _resolve(self, name: str, upstream: str | None, position: int | None) -> Model:
         entry, name_there = self.routing_entry(name), name
@@ -136,10 +172,3 @@ def _tells_model(deployment: str, reply_model: str) -> bool:
 
 def _bounded(name: str) -> str:
     return name if len(name) <= LONGEST_NAME else name.strip()[:LONGEST_NAME]
-
-
-def _without(usage: Usage, delegated: Usage) -> Usage:
-    rest = replace(usage)
-    for count in _COUNTS:
-        setattr(rest, count, max(getattr(usage, count) - getattr(delegated, count), 0))
-    return rest

@@ -14,7 +14,7 @@ from tokenweir.catalog import families
 from tokenweir.catalog.generation import Generation
 from tokenweir.catalog.hosts import Host
 from tokenweir.catalog.names import ModelName
-from tokenweir.catalog.schedule import Factor
+from tokenweir.catalog.rate_card import Factor
 
 GOOGLE_SOURCE = "Google Cloud's pricing page"
 _ANTHROPIC_SOURCE = "Anthropic's pricing page"
@@ -22,12 +22,12 @@ _AWS_SOURCE = "AWS's price list, by way of LiteLLM's table"
 
 _CLAUDE_REGIONAL = Factor("regional", Decimal("1.1"), _ANTHROPIC_SOURCE)
 _GOVCLOUD = Factor("GovCloud", Decimal("1.2"), _AWS_SOURCE)  # on the global price
-_BEDROCK_PRIORITY = Factor("priority", Decimal("1.75"), _AWS_SOURCE, is_service_tier=True)
-_BEDROCK_FLEX = Factor("flex", Decimal("0.5"), _AWS_SOURCE, is_service_tier=True)
+_BEDROCK_PRIORITY = Factor("priority", Decimal("1.75"), _AWS_SOURCE, ("service_tier", "priority"))
+_BEDROCK_FLEX = Factor("flex", Decimal("0.5"), _AWS_SOURCE, ("service_tier", "flex"))
 _GEMINI_REGIONAL = Factor("regional", Decimal("1.1"), GOOGLE_SOURCE)
-_GEMINI_PRIORITY = Factor("priority", Decimal("1.8"), GOOGLE_SOURCE, is_service_tier=True)
-_GEMINI_FLEX = Factor("flex", Decimal("0.5"), GOOGLE_SOURCE, is_service_tier=True)
-_GEMINI_OFFPEAK = Factor("offpeak", Decimal("0.5"), GOOGLE_SOURCE, is_service_tier=True)
+_GEMINI_PRIORITY = Factor("priority", Decimal("1.8"), GOOGLE_SOURCE, ("service_tier", "priority"))
+_GEMINI_FLEX = Factor("flex", Decimal("0.5"), GOOGLE_SOURCE, ("service_tier", "flex"))
+_GEMINI_OFFPEAK = Factor("offpeak", Decimal("0.5"), GOOGLE_SOURCE, ("service_tier", "offpeak"))
 
 _DEARER_IN_GOVCLOUD = re.compile(r"claude|gpt-oss|amazon\.nova-(?:micro|lite|pro)")
 _GEMINI_WITH_ONE_PRICE = re.compile(r"preview|live|tts|transcribe")

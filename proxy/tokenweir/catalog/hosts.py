@@ -1,6 +1,7 @@
 """Who serves a model, and whether from anywhere or from one region. Both decide its price."""
 
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from tokenweir.catalog import families
@@ -14,10 +15,15 @@ _SCOPE_OF_PROFILE: dict[str, Scope] = {"global": "global", "us-gov": "govcloud"}
 
 
 class Host(NamedTuple):
-    """A provider, and on Bedrock and Vertex the scope in which it runs a call."""
+    """A provider, its discount, and on Bedrock and Vertex the scope in which it runs a call."""
 
     provider: str | None = None  # a genai-prices id
     scope: Scope | None = None
+    discount_percent: Decimal = Decimal(0)
+
+    @property
+    def share_of_list(self) -> Decimal:
+        return 1 - self.discount_percent / 100
 
     @property
     def is_bedrock(self) -> bool:
@@ -50,8 +56,9 @@ class Placement(NamedTuple):
 
 
 def host_of(upstream: Upstream, provider: str | None) -> Host:
+    scope: Scope | None = None
     if provider == "aws":
-        return Host(provider, "govcloud" if (upstream.aws_region or "").startswith("us-gov-") else "regional")
-    if provider == "google" and (upstream.api == "vertex" or "aiplatform." in upstream.base_url):
-        return Host(provider, "global" if upstream.vertex_location == "global" else "regional")
-    return Host(provider)
+        scope = "govcloud" if (upstream.aws_region or "").startswith("us-gov-") else "regional"
+    elif provider == "google" and (upstream.api == "vertex" or "aiplatform." in upstream.base_url):
+        scope = "global" if upstream.vertex_location == "global" else "regional"
+    return Host(provider, scope, upstream.discount_percent)

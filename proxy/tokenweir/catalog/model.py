@@ -4,11 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from tokenweir.catalog.generation import Generation, parse_generation
 from tokenweir.catalog.hosts import Scope
+from tokenweir.token_costs import TokenCosts
 from tokenweir.usage import Usage
+
+# What a cost rests on. It is assumed where `prices.unknown_model` stands in for a price.
+Basis = Literal["configured", "stated", "listed", "assumed"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,13 +32,22 @@ class Surcharges(NamedTuple):
     audio_input: bool = False
     media_output: bool = False
     server_tools: bool = False
+    visual_input: bool = False
 
 
 class Prices(Protocol):
     """One model's prices, by time, prompt size and service tier."""
 
+    basis: Basis
+
     def cost_nano_usd(self, usage: Usage, at: datetime) -> int:
-        """What the provider bills for `usage`, leaving `usage.delegated` to the catalogue."""
+        """What the tokens and tool calls cost, leaving the work of other models to the catalogue."""
+
+    def token_costs(self, usage: Usage, at: datetime) -> TokenCosts:
+        """What each kind of token adds to that."""
+
+    def units_nano_usd(self, usage: Usage, at: datetime) -> int | None:
+        """What the images, seconds and such cost; None if the usage has none that have a price."""
 
     def plain_rates(self, input_tokens: int, at: datetime) -> Rates:
         """The rates for uncached text on the standard service tier."""
@@ -73,12 +86,13 @@ class Model:
     reasoning: bool = False
     binds_thinking: bool = False  # editing earlier messages invalidates later thinking blocks
 
-    prices: Prices | None = None
+    prices: Prices | None = None  # by the token
     price_is_configured: bool = False
     upstream: str | None = None
     provider: str | None = None  # the upstream's genai-prices id
     scope: Scope | None = None  # where Bedrock or Vertex runs it; None on any other host
     sources: Mapping[str, str] = field(default_factory=dict)  # field name -> where its value came from
+    unit_prices: Prices | None = None  # by the image, the second and such
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "generation", parse_generation(self.base_name))

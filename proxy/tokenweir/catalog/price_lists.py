@@ -8,13 +8,17 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from genai_prices.data import providers
-from genai_prices.types import ClauseEquals, ModelInfo, ModelPrice
+from genai_prices.types import ModelInfo
 
-from tokenweir.catalog import cloud_prices, families
+from tokenweir.catalog import cloud_prices, families, host_factors
 from tokenweir.catalog.hosts import Host
 from tokenweir.catalog.names import ModelName, parse_name
-from tokenweir.catalog.schedule import Factor, PriceSchedule, price_sets
+from tokenweir.catalog.own_prices import token_listing
+from tokenweir.catalog.rate_card import UNIT_KEYS, Factor
+from tokenweir.catalog.schedule import PriceSchedule, price_sets
 from tokenweir.config import PriceList
+
+_OPENAI_MEDIA = re.compile(r"(?:chat)?gpt-(?:image|realtime|audio|live|transcribe)|whisper-1$|tts-1")
 
 
 class ListedPrices(NamedTuple):
@@ -24,26 +28,18 @@ class ListedPrices(NamedTuple):
     source: str
     schedule: PriceSchedule
 
+    @property
+    def is_by_token(self) -> bool:
+        return _is_priced_by_the_token(self.schedule.listing)
+
+    @property
+    def is_by_unit(self) -> bool:
+        return _is_priced_by_the_unit(self.schedule.listing)
+
 
 def provider_of(base_url: str) -> str | None:
     """The genai-prices id of the provider at this address, if it is a known one."""
     return next((each.id for each in providers if re.match(each.api_pattern, base_url.lower())), None)
-
-
-def flat_schedule(prices: PriceList, name: ModelName, listed: ListedPrices | None = None) -> PriceSchedule:
-    """Token prices with no tiers or dates. Searches cost what `listed` says."""
-    latest = price_sets(listed.schedule.listing)[-1] if listed else ModelPrice()
-    flat = ModelPrice(
-        input_mtok=prices.input,
-        output_mtok=prices.input if prices.output is None else prices.output,
-        cache_read_mtok=prices.cache_read,
-        cache_write_mtok=prices.cache_write,
-        cache_write_1h_mtok=prices.cache_write_1h,
-        web_searches_kcount=latest.web_searches_kcount,
-        storage_searches_kcount=latest.storage_searches_kcount,
-    )
-    listing = ModelInfo(id=name.base_name, match=ClauseEquals(name.base_name), prices=flat)
-    return PriceSchedule(listing, caches_automatically=families.caches_automatically(name.generation))
 
 
 class PriceLists:
@@ -60,20 +56,23 @@ class PriceLists:
         if parsed.hides_model:
             return None
         if host.is_vertex and (listing := cloud_prices.vertex_listing(parsed)):
-            return ListedPrices(listing.id, cloud_prices.GOOGLE_SOURCE, PriceSchedule(listing))
+            schedule = PriceSchedule(listing, factors=host_factors.discount_factors(host))
+            return ListedPrices(listing.id, cloud_prices.GOOGLE_SOURCE, schedule)
         forms = parsed.forms
         if parsed.fine_tuned:
             forms += (f"ft:{parsed.base_name}",)
-        for provider in host.providers(parsed.generation):
+        for provider in _sellers(host, parsed):
             for form in cloud_prices.bedrock_names(host, parsed) if provider == "aws" else forms:
                 listing = self._providers[provider].find_model(form, all_providers=providers)
-                if listing is not None and _is_priced_by_the_token(listing):
+                if listing is not None and (
+                    _is_priced_by_the_token(listing) or _is_priced_by_the_unit(listing)
+                ):
                     return self._compiled(
-                        provider, listing, host, cloud_prices.factors(host, parsed, provider)
+                        provider, listing, host, host_factors.factors(host, parsed, provider)
                     )
         if parsed.fine_tuned:
             known = (form for form in parsed.base_forms if form in self._fine_tune_prices)
-            return next(map(self._fine_tune, known), None)
+            return next((self._fine_tune(form, host) for form in known), None)
         return None
 
     def _compiled(
@@ -92,13 +91,28 @@ class PriceLists:
             self._listed[key] = ListedPrices(listing.id, f"genai-prices: {provider}, {listing.id}", schedule)
         return self._listed[key]
 
-    def _fine_tune(self, base_name: str) -> ListedPrices:
-        name = f"ft:{base_name}"
-        schedule = flat_schedule(self._fine_tune_prices[base_name], parse_name(base_name))
+    def _fine_tune(self, base_name: str, host: Host) -> ListedPrices:
+        name, base = f"ft:{base_name}", parse_name(base_name)
+        listing = token_listing(self._fine_tune_prices[base_name], base)
+        schedule = PriceSchedule(listing, factors=host_factors.factors(host, base, "openai"))
         return ListedPrices(name, f"snapshot: openai, {name}", schedule)
+
+
+def _sellers(host: Host, name: ModelName) -> list[str]:
+    """Whose lists apply. The names of OpenAI's media models tell no generation, and so no maker."""
+    sellers = host.providers(name.generation)
+    return [*sellers, "openai"] if _OPENAI_MEDIA.match(name.base_name) else sellers
+
+
+def _priced_keys(listing: ModelInfo) -> set[str]:
+    return {key for each in price_sets(listing) for key, price in vars(each).items() if price is not None}
 
 
 def _is_priced_by_the_token(listing: ModelInfo) -> bool:
     """A model that is billed by the hour or the page must not look free. One with no prices is free."""
-    keys = [key for each in price_sets(listing) for key, price in vars(each).items() if price is not None]
+    keys = _priced_keys(listing)
     return not keys or any(key.endswith("_mtok") or key == "requests_kcount" for key in keys)
+
+
+def _is_priced_by_the_unit(listing: ModelInfo) -> bool:
+    return any(map(_priced_keys(listing).intersection, UNIT_KEYS.values()))

@@ -8,12 +8,14 @@ from importlib.resources import files
 from typing import Any
 
 from tokenweir.catalog import families
+from tokenweir.catalog.cache_ratios import with_usual_cache_rates
 from tokenweir.catalog.entries import Entries, Entry, first_set, is_glob
 from tokenweir.catalog.generation import Generation
 from tokenweir.catalog.hosts import Host, Placement
 from tokenweir.catalog.model import Learned, Model, Prices
 from tokenweir.catalog.names import ModelName, parse_name, undated
-from tokenweir.catalog.price_lists import ListedPrices, PriceLists, flat_schedule
+from tokenweir.catalog.own_prices import token_schedule, unit_schedule
+from tokenweir.catalog.price_lists import ListedPrices, PriceLists
 from tokenweir.config import PriceList
 
 Facts = dict[str, tuple[Any, str]]  # a field of `Model` -> its value and where that came from
@@ -58,7 +60,8 @@ class Snapshot:
 class ModelResolver:
     """Looks a name up in every source. It is slow and keeps no names; `Catalog` caches its answers."""
 
-    def __init__(self, entries: Entries) -> None:
+    def __init__(self, entries: Entries, unknown_model: PriceList | None = None) -> None:
+        self._unknown_model = unknown_model
         self._entries = entries
         self.snapshot = Snapshot()
         self._price_lists = PriceLists(self.snapshot.fine_tune_prices)
@@ -76,9 +79,8 @@ class ModelResolver:
             facts["context_window"] = learned.context_window, f"reported by upstream {placement.upstream}"
         elif published:
             facts |= _published_facts(published)
-        if listed:
-            facts["prices"] = listed.schedule, listed.source
-        configured = _configured_facts(entries, parsed, listed)
+        facts |= self._price_facts(host, parsed, listed)
+        configured = _configured_facts(entries, parsed, host, listed)
         facts |= configured
         matching = self._entries.matching(parse_name(name))
         label = matching[0].key if matching else _catalogue_name(parsed, published, listed)
@@ -113,10 +115,24 @@ class ModelResolver:
             return None  # Azure calls every version of GPT-4 Turbo just that
         listed = self._price_lists.find(host, replied)
         if own := first_set(self._entries.matching(replied), "usd_per_million_tokens"):
-            return flat_schedule(own[0], replied, listed)
+            return token_schedule(own[0], "configured", replied, host, listed.schedule if listed else None)
         if host.is_bedrock and _is_same_claude(requested.generation, replied.generation):
             return None  # the id that was sent finds AWS's own row, which the maker's name may not
-        return listed.schedule if listed else None
+        return listed.schedule if listed and listed.is_by_token else None
+
+    def _price_facts(self, host: Host, parsed: ModelName, listed: ListedPrices | None) -> Facts:
+        facts: Facts = {}
+        if listed and listed.is_by_unit:
+            facts["unit_prices"] = listed.schedule, listed.source
+        if listed and listed.is_by_token:
+            facts["prices"] = listed.schedule, listed.source
+        elif self._unknown_model:
+            prices = with_usual_cache_rates(self._unknown_model, parsed.generation, host.provider)
+            facts["prices"] = (
+                token_schedule(prices, "assumed", parsed, host),
+                "configuration: prices.unknown_model",
+            )
+        return facts
 
     def _listed(self, host: Host, sent: ModelName, base: ModelName) -> ListedPrices | None:
         """Bedrock bills the id that it is sent, whatever `base_model` says."""
@@ -140,13 +156,18 @@ def _published_facts(published: PublishedLimits) -> Facts:
     }
 
 
-def _configured_facts(entries: list[Entry], parsed: ModelName, listed: ListedPrices | None) -> Facts:
+def _configured_facts(
+    entries: list[Entry], parsed: ModelName, host: Host, listed: ListedPrices | None
+) -> Facts:
     facts: Facts = {}
     for field in _CONFIGURABLE:
         if found := first_set(entries, field):
             facts[field] = found[0], f"configuration: models.{found[1]}"
     if found := first_set(entries, "usd_per_million_tokens"):
-        facts["prices"] = flat_schedule(found[0], parsed, listed), f"configuration: models.{found[1]}"
+        schedule = token_schedule(found[0], "configured", parsed, host, listed.schedule if listed else None)
+        facts["prices"] = schedule, f"configuration: models.{found[1]}"
+    if found := first_set(entries, "usd_per_unit"):
+        facts["unit_prices"] = unit_schedule(found[0], parsed), f"configuration: models.{found[1]}"
     return facts
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from decimal import Decimal
 from pathlib import Path
 from types import MappingProxyType
 from typing import Annotated, Any, Literal, Self
@@ -92,6 +93,7 @@ class Upstream(Section):
     request_stream_usage: bool = True
     use_count_route: bool = True
     discover_window: bool = True
+    discount_percent: Annotated[Percent, Field(le=100)] = Decimal(0)  # off list prices
 
     @property
     def holds_credential(self) -> bool:
@@ -206,6 +208,22 @@ class PriceList(Section):
     cache_read: Usd | None = None
     cache_write: Usd | None = None
     cache_write_1h: Usd | None = None
+    cache_write_12h: Usd | None = None
+
+
+class UnitPriceList(Section):
+    """Dollars for one of each unit."""
+
+    image: Usd | None = None
+    audio_minute: Usd | None = None
+    million_characters: Usd | None = None
+    search: Usd | None = None
+
+    @model_validator(mode="after")
+    def _names_a_unit(self) -> Self:
+        if not self.model_fields_set:
+            raise ValueError("needs a price for image, audio_minute, million_characters or search")
+        return self
 
 
 class ModelFacts(Section):
@@ -217,6 +235,7 @@ class ModelFacts(Section):
     max_input_tokens: PositiveQuantity | None = None
     max_output_tokens: PositiveQuantity | None = None
     usd_per_million_tokens: PriceList | None = None
+    usd_per_unit: UnitPriceList | None = None
     margin_percent: Percent | None = None
     reasoning: bool | None = None
 

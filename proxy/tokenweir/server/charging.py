@@ -3,12 +3,14 @@
 import time
 from dataclasses import replace
 
+from tokenweir.budgets.charges import charge_for
 from tokenweir.budgets.demand import Charge, Demand
 from tokenweir.errors import Code, Refusal
 from tokenweir.planning.plan import Plan
 from tokenweir.server import phases
 from tokenweir.server.attempt import Attempt
 from tokenweir.server.call import Call
+from tokenweir.token_costs import TokenCosts
 from tokenweir.upstreams.outcomes import Outcome
 from tokenweir.usage import Usage
 
@@ -90,32 +92,39 @@ def total_charge(attempts: list[Attempt]) -> Charge | None:
     charges = [attempt.charge for attempt in attempts if attempt.charge]
     if len(charges) < 2:
         return charges[0] if charges else None
-    usage = Usage(
-        sum(charge.usage.uncached_input_tokens for charge in charges),
-        sum(charge.usage.cache_read_tokens for charge in charges),
-        sum(charge.usage.cache_write_tokens for charge in charges),
-        sum(charge.usage.output_tokens for charge in charges),
-    )
-    return Charge(usage, sum(charge.cost_nano_usd for charge in charges), estimated=True)
+    usage = Usage()
+    for charge in charges:
+        usage.add(charge.usage)
+    is_priced = any(charge.is_priced for charge in charges)
+    return Charge(usage, sum(charge.cost_nano_usd for charge in charges), estimated=True, is_priced=is_priced)
+
+
+def token_costs(call: Call, attempt: Attempt, charge: Charge) -> TokenCosts | None:
+    """What each kind of token adds to the attempt's charge."""
+    catalog = call.setup.planner.catalog
+    return catalog.token_costs(attempt.plan.model, charge.usage, call.priced_at, attempt.meter.reply.model)
 
 
 def cache_savings_nano_usd(call: Call, attempt: Attempt, charge: Charge) -> int:
     """How much more the attempt would have cost if none of its input had been read from the cache."""
-    usage = charge.usage
-    if not usage.cache_read_tokens:
+    if not charge.usage.cache_read_tokens:
         return 0
-    uncached_tokens = usage.uncached_input_tokens + usage.cache_read_tokens
+    usage, by_rates = charge.usage, charge
+    if usage.stated_nano_usd is not None:  # it says nothing of the call that was not made
+        usage = replace(usage, stated_nano_usd=None)
+        by_rates = _charge_at_prices(call, attempt, usage)
     uncached = replace(
-        usage, uncached_input_tokens=uncached_tokens, cache_read_tokens=0, cache_read_audio_tokens=0
+        usage,
+        uncached_input_tokens=usage.uncached_input_tokens + usage.cache_read_tokens,
+        cache_read_tokens=0,
     )
-    return max(0, _cost_nano_usd(call, attempt, uncached) - charge.cost_nano_usd)
+    return max(0, _charge_at_prices(call, attempt, uncached).cost_nano_usd - by_rates.cost_nano_usd)
 
 
 def _charge_for(call: Call, attempt: Attempt) -> Charge:
     """The provider's usage where it gave the last word; otherwise a local count, marked as estimated."""
     reported = attempt.meter.final_usage
-    usage = reported or _estimated_usage(attempt)
-    return Charge(usage, _cost_nano_usd(call, attempt, usage), estimated=reported is None)
+    return _charge_at_prices(call, attempt, reported or _estimated_usage(attempt), estimated=reported is None)
 
 
 def _estimated_usage(attempt: Attempt) -> Usage:
@@ -131,9 +140,9 @@ def _estimated_usage(attempt: Attempt) -> Usage:
     return replace(so_far, output_tokens=max(so_far.output_tokens, output_tokens))
 
 
-def _cost_nano_usd(call: Call, attempt: Attempt, usage: Usage) -> int:
-    catalog = call.setup.planner.catalog
-    return catalog.cost_nano_usd(attempt.plan.model, usage, call.priced_at, attempt.meter.reply.model)
+def _charge_at_prices(call: Call, attempt: Attempt, usage: Usage, estimated: bool = False) -> Charge:
+    catalog, reply_model = call.setup.planner.catalog, attempt.meter.reply.model
+    return charge_for(catalog, attempt.plan.model, usage, call.priced_at, reply_model, estimated)
 
 
 def _learn_from_reply(call: Call, attempt: Attempt, usage: Usage) -> None:

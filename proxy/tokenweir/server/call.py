@@ -20,6 +20,7 @@ from tokenweir.server import phases
 from tokenweir.server.attempt import Attempt
 from tokenweir.server.gateway import Gateway, Setup
 from tokenweir.server.phases import Phase
+from tokenweir.store.entries import Settlement
 from tokenweir.upstreams.headers import without_parameter
 from tokenweir.upstreams.hosts import UpstreamRequest
 
@@ -58,6 +59,7 @@ class Call:
     plan: Plan | None = None  # for the first attempt
     would: str | None = None  # in observe mode, the first thing that enforcing would have done
     holds: list[Hold] = field(default_factory=list)  # one for each target that was tried
+    settlements: list[Settlement] = field(default_factory=list)  # of what passed with no hold
     waited_seconds: float = 0  # for other calls' holds
     remaining: Remaining = _NOTHING_KNOWN
     attempts: list[Attempt] = field(default_factory=list)

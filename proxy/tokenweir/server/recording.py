@@ -56,7 +56,7 @@ def record_of(call: Call) -> CallRecord:
         received=_received(call, plan) if plan and (plan.removals or not last) else None,
         forwarding=_forwarding(last.plan) if last else None,
         spend=_spend(call),
-        settlements=tuple([hold.settlement for hold in call.holds if hold.settlement]),
+        settlements=(*[hold.settlement for hold in call.holds if hold.settlement], *call.settlements),
         duration_seconds=time.monotonic() - call.started,
         waited_seconds=call.waited_seconds,
         overhead_seconds=call.overhead_seconds,
@@ -70,7 +70,7 @@ def _outcome(call: Call) -> str:
         return "client_closed"
     if call.failure:
         return call.failure
-    if call.attempts:
+    if call.attempts and not call.unmetered_upstream:
         return "ok" if call.attempts[-1].outcome is Outcome.OK else "upstream_error"
     return "dry_run" if call.is_dry_run else "unmetered"
 

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from tokenweir.cli import (
+    budgets,
     compare,
     configuration,
     count,
@@ -15,6 +16,7 @@ from tokenweir.cli import (
     keys,
     migrate,
     models,
+    notify,
     probe,
     serve,
     usage,
@@ -32,6 +34,8 @@ for command in (serve.serve, demo.demo, configuration.init, configuration.check)
 app.add_typer(importing.app, name="import", rich_help_panel="Run")
 for report in (usage.usage, migrate.migrate):
     app.command(rich_help_panel="Operate")(report)
+app.command(rich_help_panel="Operate")(notify.notify)
+app.add_typer(budgets.app, name="budgets", rich_help_panel="Operate")
 app.add_typer(keys.app, name="keys", rich_help_panel="Operate")
 for tool in (count.count, compare.compare, probe.probe, models.models):
     app.command(rich_help_panel="Look at tokens")(tool)

@@ -12,6 +12,7 @@ from tokenweir.budgets.amounts import WorstCase
 from tokenweir.catalog.entries import is_glob
 from tokenweir.catalog.model import Model, Surcharges
 from tokenweir.config import Budget, Config, TeamSettings, Vendor
+from tokenweir.config.addresses import is_protected_url
 from tokenweir.money import format_usd, to_nano_usd
 from tokenweir.planning.output_cap import Room
 from tokenweir.planning.targets import Router
@@ -39,6 +40,8 @@ def review(config: Config, router: Router, at: datetime) -> list[str]:
         *_aliases(config, router),
         *_targets(config, router),
         *_teams(config, router, at),
+        *_sign_in(config),
+        *_webhooks(config),
     ):
         fields.setdefault(text, []).append(field)
     return [
@@ -66,6 +69,27 @@ def _upstreams(config: Config, router: Router) -> Iterator[_Warning]:
             yield _Warning(
                 f"upstreams.{name}.base_url", "for this API it has no version; each request adds one."
             )
+
+
+def _sign_in(config: Config) -> Iterator[_Warning]:
+    for name, team in config.teams.items() if config.identity.jwt else ():
+        if not team.keys and any(budget.each == "key" for budget in team.budgets):
+            text = "all who sign in count as one key. To give each a budget of their own, write each: user."
+            yield _Warning(f"teams.{name}.budgets", text)
+
+
+def _webhooks(config: Config) -> Iterator[_Warning]:
+    has_budgets = any(team.budgets for team in (config.team_defaults, *config.teams.values())) or any(
+        organization.budgets for organization in config.organizations.values()
+    )
+    for index, webhook in enumerate(config.notify):
+        url, field = webhook.url.get_secret_value(), f"notify[{index}]"
+        if urlsplit(url).hostname == "hooks.slack.com" and webhook.format != "slack":
+            yield _Warning(field, "is Slack's, which takes only its own format. Add format: slack.")
+        if not is_protected_url(url):
+            yield _Warning(f"{field}.url", "is plain http, so the network sees the address and each warning.")
+        if not has_budgets:
+            yield _Warning(field, "will hear nothing, since no team or organization has a budget.")
 
 
 def _aliases(config: Config, router: Router) -> Iterator[_Warning]:

@@ -31,6 +31,7 @@ from tokenweir.upstreams.health import TargetHealth
 
 if TYPE_CHECKING:
     from tokenweir.auth.sign_in import SignIn
+    from tokenweir.notify.notifier import Notifier
 
 _REFRESH_SECONDS = 30
 
@@ -77,6 +78,7 @@ class Gateway:
         self.is_draining = False
         self._background = Tasks()
         self._sign_in: SignIn | None = None
+        self._notifier: Notifier | None = None
 
     async def start(self) -> None:
         """Raises ConfigError for a store or a certificate that can never work."""
@@ -87,6 +89,7 @@ class Gateway:
         except BaseException:
             await self.close()
             raise
+        self._configure_warnings(self._first_config)
         await self._refresh_upstreams()
         self._background.spawn(self._keep_refreshing())
 
@@ -100,6 +103,7 @@ class Gateway:
             if upstream in config.upstreams and learned.context_window:
                 self.setup.planner.catalog.learn_window(upstream, name, learned.context_window)
         self.budgets.reconfigure(config)
+        self._configure_warnings(config)
         await self._refresh_upstreams()
 
     async def close(self) -> None:
@@ -108,6 +112,8 @@ class Gateway:
         if self._sign_in:
             await self._sign_in.keys.close()
         self.records.flush()
+        if self._notifier:
+            await self._notifier.close()
         await self.budgets.close()
         await self.offload.close()
         await self._connections.close()
@@ -125,7 +131,7 @@ class Gateway:
 
     def samples(self) -> tuple[Sample, ...]:
         """The series of this process's background work."""
-        return tuple(self._sign_in.samples() if self._sign_in else ())
+        return tuple(sample for part in (self._sign_in, self._notifier) if part for sample in part.samples())
 
     def release(self, call: object, team: str) -> None:
         """Gives back all that a finished call still has of what is shared."""
@@ -146,6 +152,14 @@ class Gateway:
         issued_keys = IssuedKeys(self.budgets.keys, config)
         self._sign_in = self._sign_in_for(config)
         return Setup(config, planner, issued_keys, Authenticator(config, issued_keys, self._sign_in), clients)
+
+    def _configure_warnings(self, config: Config) -> None:
+        if config.notify and not self._notifier:
+            from tokenweir.notify.notifier import Notifier
+
+            self._notifier = Notifier(self.budgets)
+        if self._notifier:
+            self._notifier.reconfigure(config)
 
     def _sign_in_for(self, config: Config) -> "SignIn | None":
         """A reload keeps the issuer's keys, in case the issuer is down just now."""

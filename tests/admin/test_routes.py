@@ -10,7 +10,7 @@ from tests.support.proxy import CALL_USD, GEMINI_HELLO, HELLO, conversation
 from tokenweir.admin.playground import MOST_CHARACTERS
 from tokenweir.admin.summaries import spend_by_day
 from tokenweir.planning.planner import Planner
-from tokenweir.store.ledger import UsageRow
+from tokenweir.store.ledger import Totals
 
 DATA_ROUTES = ("console/status", "console/budgets", "console/spend", "playground")
 
@@ -50,7 +50,7 @@ async def test_spend_agrees_with_the_ledger_and_bad_queries_are_refused(start_pr
 
 def test_models_past_the_dearest_five_share_one_series():
     day = date(2026, 3, 2)
-    rows = [UsageRow(day, "team", "", f"m{n}", "", 1, 0, 1, 0, 0, 1, n * 10**9) for n in range(1, 9)]
+    rows = [Totals((day.isoformat(), f"m{n}"), (1, 0, 1, 0, 0, 1, n * 10**9, 0, 0)) for n in range(1, 9)]
     spend = spend_by_day(rows, date(2026, 3, 1), day)
     assert [series["model"] for series in spend["models"]] == ["m8", "m7", "m6", "m5", "m4", None]
     assert spend["models"][-1]["daily_cost_usd"] == ["0", "6"]

@@ -10,6 +10,8 @@ from tokenweir.admin.monitoring import Monitoring
 from tokenweir.admin.overview import Overview
 from tokenweir.admin.pages import page_routes
 from tokenweir.admin.playground import Playground
+from tokenweir.admin.usage_routes import HistoryRoutes
+from tokenweir.history.service import History
 from tokenweir.server.gateway import Gateway
 from tokenweir.telemetry.metrics import Load
 from tokenweir.telemetry.sinks import Telemetry
@@ -20,7 +22,9 @@ def admin_app(
 ) -> web.Application:
     """`loads` gives the load of each process that serves requests. The console shows `notice` at its top."""
     playground = Playground(gateway)
+    history = History(lambda: gateway.setup.config, telemetry.history.writer if telemetry.history else None)
     guarded = web.Application(middlewares=[guard(gateway)])
+    guarded.add_routes(HistoryRoutes(gateway, history).routes())
     guarded.add_routes(LedgerRoutes(gateway).routes())
     guarded.add_routes(Overview(gateway, telemetry, loads, notice).routes())
     guarded.add_routes(playground.routes())

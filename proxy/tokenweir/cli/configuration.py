@@ -43,6 +43,7 @@ def init(
 def check(config: ConfigOption = None, as_json: JsonOption = False) -> None:
     """Validate a configuration file, and warn of settings that may surprise. Exits 2 if it is wrong."""
     from tokenweir.config import load_config
+    from tokenweir.history.locations import check_location
     from tokenweir.inspection.review import review
     from tokenweir.planning.targets import Router
 
@@ -50,6 +51,7 @@ def check(config: ConfigOption = None, as_json: JsonOption = False) -> None:
     try:
         loaded = load_config(path, strict=True)
         _check_store_url(loaded.store.url.get_secret_value())
+        check_location(loaded)
     except ConfigError as error:
         if as_json:
             print_json({"file": path, "valid": False, "errors": _errors(error)})

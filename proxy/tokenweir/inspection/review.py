@@ -42,12 +42,22 @@ def review(config: Config, router: Router, at: datetime) -> list[str]:
         *_teams(config, router, at),
         *_sign_in(config),
         *_webhooks(config),
+        *_history(config),
     ):
         fields.setdefault(text, []).append(field)
     return [
         f"{first}{f' (and {len(others)} more)' if others else ''}: {text}"
         for text, (first, *others) in fields.items()
     ]
+
+
+def _history(config: Config) -> Iterator[_Warning]:
+    history = config.history
+    if history.enabled and not history.url and config.store.url.get_secret_value().startswith("redis"):
+        text = "each replica keeps its own history, so its answers are partial. Name a PostgreSQL database."
+        yield _Warning("history.url", text)
+    if history.is_postgres and "max_bytes" in history.model_fields_set:
+        yield _Warning("history.max_bytes", "it bounds SQLite alone. In PostgreSQL, keep_days sets the size.")
 
 
 def _upstreams(config: Config, router: Router) -> Iterator[_Warning]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from tokenweir.auth.authenticator import Authenticator
 from tokenweir.auth.issued_keys import IssuedKeys
+from tokenweir.budgets.lapses import Lapse
 from tokenweir.budgets.service import Budgets
 from tokenweir.config import Config
 from tokenweir.counting.counters import Counters
@@ -21,6 +22,7 @@ from tokenweir.server.recent import Recent
 from tokenweir.server.reply_memory import ReplyMemory
 from tokenweir.server.request_body import RequestBodies
 from tokenweir.store.owners import Owners
+from tokenweir.telemetry.lapses import record_of_lapse
 from tokenweir.telemetry.metrics import Load
 from tokenweir.telemetry.record import CallRecord
 from tokenweir.telemetry.sinks import RecordBatcher
@@ -90,6 +92,7 @@ class Gateway:
             await self.close()
             raise
         self._configure_warnings(self._first_config)
+        self.budgets.lapses.listener = self._record_lapses
         await self._refresh_upstreams()
         self._background.spawn(self._keep_refreshing())
 
@@ -117,6 +120,10 @@ class Gateway:
         await self.budgets.close()
         await self.offload.close()
         await self._connections.close()
+
+    def _record_lapses(self, lapses: list[Lapse]) -> None:
+        for lapse in lapses:
+            self.records.add(record_of_lapse(lapse, self.setup.config))
 
     def load(self) -> Load:
         store = self.budgets.store

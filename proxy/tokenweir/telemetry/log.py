@@ -4,7 +4,7 @@ import logging
 import os
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from tokenweir.jsoncodec import compact
 from tokenweir.telemetry.record import CallRecord
@@ -22,6 +22,9 @@ class RequestLog:
         self._logger = logging.getLogger(REQUEST_LOGGER)
 
     def write(self, records: list[CallRecord]) -> None:
+        self.write_lines(compact(record.to_json()) for record in records)
+
+    def write_lines(self, lines: Iterable[str]) -> None:
         logger = self._logger
         if not logger.isEnabledFor(logging.INFO):
             return
@@ -29,8 +32,8 @@ class RequestLog:
         match logger.handlers:
             case [BackgroundHandler() as handler] if not logger.propagate:
                 write = handler.put  # as `serve` sets it up; a LogRecord would cost more than the line
-        for record in records:
-            write(compact(record.to_json()))
+        for line in lines:
+            write(line)
 
 
 class BackgroundHandler(logging.Handler):

@@ -11,6 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from tokenweir.budgets.balances import BudgetStatus
 from tokenweir.config import Config
+from tokenweir.history.entries import LAPSED
 from tokenweir.money import NANO_PER_USD
 from tokenweir.samples import Sample
 from tokenweir.telemetry.log import dropped_log_lines
@@ -141,7 +142,7 @@ class Metrics:
         ):
             if value is not None:
                 histogram(model).observe(value)
-        if spend:
+        if spend and record.outcome != LAPSED:  # its charge may be taken back, which no counter can follow
             self._observe_spend(spend, team, model, sums)
             if forwarding:
                 self._observe_parts(forwarding, team, model, sums)

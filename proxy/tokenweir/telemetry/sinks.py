@@ -48,10 +48,9 @@ class Telemetry:
     def __init__(self, config: Config) -> None:
         self.metrics = Metrics(has_teams=bool(config.teams))
         self.recent_events = RecentEvents()
-        self.sinks: list[Sink] = [self.metrics, self.recent_events, RequestLog()]
-        self.history = HistorySink(config) if config.history.enabled else None
-        if self.history:
-            self.sinks.append(self.history)
+        self.sinks: list[Sink] = [self.metrics, self.recent_events]
+        self.history = HistorySink(config, RequestLog()) if config.history.enabled else None
+        self.sinks.append(self.history or RequestLog())
         self._spans: SpanSink | None = None
         self._configure_spans(config)
 

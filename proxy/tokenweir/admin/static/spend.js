@@ -20,16 +20,16 @@ export function spendPanel(spend) {
 function headlines({ total, days, timezone }) {
   const figure = (label, value, note) =>
     el("div", el("dt", label), el("dd.figure", value), el("dd.quiet", note));
-  const estimated = total.estimated_requests;
+  const doubts = [
+    [total.estimated_requests, "charged by estimate"],
+    [total.unpriced_requests, "with no price"],
+    [total.unmetered_requests, "more not metered"],
+  ].flatMap(([calls, text]) => (calls ? `${count(calls)} ${text}` : []));
   return el(
     "dl.headlines",
     figure(`Last ${days.length} days`, usd(total.cost_usd), `since ${day(days[0])}`),
     figure("Today", usd(total.daily_cost_usd.at(-1)), `from midnight, ${timezone}`),
-    figure(
-      "Calls",
-      count(total.requests),
-      estimated ? `${count(estimated)} charged by estimate` : "all charged as billed",
-    ),
+    figure("Calls", count(total.requests), doubts.join(", ") || "all charged as billed"),
     figure(
       "Tokens",
       compact(allTokens(total)),
@@ -80,7 +80,9 @@ function modelTable({ models }) {
     el("span.keyed", el(`i.series-${rank}`), el("bdi", nameOf(series))),
     compact(series.requests),
     compact(allTokens(series)),
-    usd(series.cost_usd),
+    series.cost_usd === "0" && series.unpriced_requests + series.unmetered_requests
+      ? "unknown"
+      : usd(series.cost_usd),
   ]);
   return table(["Model", "Calls", "Tokens", "Spend"], rows);
 }

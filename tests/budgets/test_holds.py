@@ -4,7 +4,18 @@ import asyncio
 import contextlib
 from dataclasses import replace
 
-from tests.budgets.calls import ALL_TIME, PATIENT, charge, demand, eventually, refusal, settle, standing
+from tests.budgets.calls import (
+    ALL_TIME,
+    PATIENT,
+    charge,
+    demand,
+    eventually,
+    refusal,
+    settle,
+    spend,
+    standing,
+)
+from tokenweir.store.ledger import StoreError
 
 BUDGET = {"budgets": [{"tokens": 1_000, "per": "day"}], "budget_wait_seconds": 60}
 ASLEEP = replace(PATIENT, maintenance_interval_seconds=3_600)  # a replica that renews nothing
@@ -17,7 +28,44 @@ async def queue(budgets, call):
     return task
 
 
-async def test_a_small_call_does_not_overtake_a_large_one(store):
+async def test_tiny_calls_pass_one_that_must_wait_anyway(store):
+    budgets = await store.open(budgets=[{"usd": "0.17", "per": "day"}], budget_wait_seconds=60)
+    first = await budgets.admission.reserve(demand(20_000, 0))  # $0.05, which leaves $0.12 free
+    large = await queue(budgets, demand(64_000, 0))  # $0.16
+    await asyncio.gather(*(spend(budgets, 4) for _ in range(50)))
+    holds = await asyncio.gather(*(budgets.admission.reserve(demand(96, 0)) for _ in range(50)))
+    assert not large.done()
+
+    # Only the tiny calls' holds are now in the large one's way, so no more may pass.
+    await settle(first, None)
+    late = await queue(budgets, demand(96, 0))
+    await asyncio.gather(*(settle(hold, None) for hold in holds))
+    await asyncio.gather(large, late)
+    assert await standing(budgets) == ("0.0005", "0.16024")
+
+
+async def test_a_steady_flow_of_small_calls_does_not_starve_a_large_one(store):
+    budgets = await store.open(**BUDGET)
+    first, served = await budgets.admission.reserve(demand(500, 0)), 0
+    large = await queue(budgets, demand(1_000, 0))
+
+    async def keep_calling():
+        nonlocal served
+        while True:
+            hold = await budgets.admission.reserve(demand(20, 0))
+            await asyncio.sleep(0.002)
+            await settle(hold, None)
+            served += 1
+
+    callers = [asyncio.create_task(keep_calling()) for _ in range(8)]
+    await eventually(lambda: served > 20)
+    await settle(first, None)
+    await large
+    for caller in callers:
+        caller.cancel()
+
+
+async def test_a_call_does_not_pass_one_that_needs_its_room(store):
     budgets = await store.open(**BUDGET)
     first = await budgets.admission.reserve(demand(500, 0))
     large, small = await queue(budgets, demand(950, 0)), await queue(budgets, demand(100, 0))
@@ -127,3 +175,51 @@ async def test_a_long_call_keeps_its_hold(store, clock):
         clock.now += 30
         await eventually(lambda: len(renewals), round_number)
         assert await standing(budgets) == ("0", "900")
+
+
+async def test_a_lapse_is_charged_what_the_last_renewal_foresaw(store, clock):
+    settings = {"budgets": [{"tokens": 90_000, "per": "day"}]}
+    doomed, survivor = await store.open(timing=ASLEEP, **settings), await store.open(**settings)
+    hold, opened_at, ends = await doomed.admission.reserve(demand(100, 16_000)), clock.now, []
+
+    def at_100_tokens_a_second(seconds_ahead):
+        ends.append(clock.now - opened_at + seconds_ahead - ASLEEP.maintenance_interval_seconds)
+        return charge(100, round(100 * ends[-1]))
+
+    hold.estimate = at_100_tokens_a_second
+    for _ in range(60):
+        clock.now += 0.5
+        await doomed.admission.renew_leases(renews_all=False)
+    await doomed.close()
+    assert ends == [7.5, 22.5, 37.5]
+    assert await standing(survivor) == ("0", "16100")
+    clock.now += 60
+    assert await standing(survivor) == ("3850", "0")
+    (row,) = await survivor.balances.usage_rows(*ALL_TIME)
+    assert (row.estimated_requests, row.output_tokens, row.cost_nano_usd) == (1, 3_750, 37_750_000)
+
+
+async def test_a_late_renewal_takes_a_lapsed_hold_again(store, clock):
+    slow, other = await store.open(timing=ASLEEP, **BUDGET), await store.open(**BUDGET)
+    await slow.admission.reserve(demand(100, 800))
+    clock.now += 60
+    assert await standing(other) == ("356", "0")
+    await slow.admission.renew_leases(renews_all=False)
+    assert await standing(slow) == ("0", "900")
+    assert await other.balances.usage_rows(*ALL_TIME) == []
+
+
+async def test_after_an_outage_no_hold_lapses_before_its_owner_can_renew_it(store, clock):
+    owner = await store.open(timing=ASLEEP, **BUDGET)
+    other = await store.open(
+        timing=replace(PATIENT, outage_grace_seconds=3_600), **BUDGET | {"budget_wait_seconds": 0}
+    )
+    await owner.admission.reserve(demand(100, 800))
+    other.store.mark_down(StoreError("locked"))
+    clock.now += 48
+    await eventually(lambda: other.store.is_up)
+    assert await other.balances.usage_rows(*ALL_TIME) == []
+    assert (await refusal(other.admission.reserve(demand(100, 500)))).code == "budget_busy"
+
+    other.store.timing = replace(PATIENT, outage_grace_seconds=0)
+    await eventually(lambda: standing(other), ("356", "0"))

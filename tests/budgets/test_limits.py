@@ -113,9 +113,9 @@ async def test_budgets_that_differ_only_in_limit_share_their_spend(store):
     assert "'ceiling'" in (await refusal(spend(budgets, 600))).message
 
 
-@pytest.mark.parametrize("each", ["user", "key", "model"])
+@pytest.mark.parametrize("each", ["user", "key", "model", "session"])
 async def test_each_member_has_its_own_budget(store, each):
-    budgets = await store.open(budgets=[tokens(100, each=each)])
+    budgets = await store.open(budgets=[tokens(100, each=each, unnamed="share")])
     for member in ("ann", "", "a\tb", "\ud800", "x" * 5_000, "名前"):
         await spend(budgets, 100, **{each: member})
         words = f"for this {each}" if member else f"names no {each}"
@@ -192,6 +192,30 @@ async def test_the_request_rate_refills_evenly_and_counts_free_routes(store, clo
     clock.now += 30
     await spend(budgets, 1)
     assert "requests_per_minute" in (await refusal(spend(budgets, 1))).message
+
+
+async def test_calls_that_are_still_being_counted_use_up_an_early_look_at_the_rate(store, clock):
+    budgets = await store.open(rate_limits={"requests_per_minute": 3})
+    await spend(budgets, 1)
+    early = budgets.request_rate
+    ends = await asyncio.gather(*(early.check(call, "search") for call in range(4)), return_exceptions=True)
+    assert [end and (end.code, end.retry_after_seconds) for end in ends] == [None] * 2 + [
+        ("rate_limited", 20)
+    ] * 2
+    for call in range(4):
+        early.release(call, "search")
+    await early.check("another", "search")
+    for _ in range(2):  # the looks took nothing
+        await spend(budgets, 1)
+
+
+async def test_a_hold_within_a_connection_takes_no_request_and_no_place(store):
+    budgets = await store.open(budgets=[tokens(300)], rate_limits={"requests_per_minute": 1, "concurrent": 1})
+    connection = await budgets.admission.reserve(demand(0, 0))
+    await budgets.admission.reserve(demand(), within=connection)
+    assert (
+        await refusal(budgets.admission.reserve(demand(), within=connection, may_wait=False))
+    ).code == "budget_busy"
 
 
 async def test_the_token_rate_takes_input_first_and_output_later(store):

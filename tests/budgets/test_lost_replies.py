@@ -1,6 +1,7 @@
 """The contract of every store: a batch counts once, whenever the store gets it and whatever we hear."""
 
 import asyncio
+import json
 
 import pytest
 
@@ -58,6 +59,53 @@ async def test_charges_wait_in_memory_when_the_spool_cannot_be_written(store, ca
     await settle(hold, charge(3))
     await eventually(lambda: standing(budgets), ("3", "0"))
     assert "store.spool_dir" in caplog.text
+
+
+async def leave_a_charge_unwritten(store, tokens):
+    """Closes budgets whose store has stopped taking writes, and returns them."""
+    ledger = store.ledger()
+    budgets = await store.open(ledger=ledger, **SETTINGS)
+    hold = await budgets.admission.reserve(demand(key="web"))
+
+    async def full(batch, now):
+        raise StoreError("database or disk is full")
+
+    ledger.apply = full
+    await settle(hold, charge(tokens))
+    await budgets.close()
+    return budgets
+
+
+async def test_a_spool_belongs_to_its_store(store, store_at, tmp_path, caplog):
+    other = store_at(f"sqlite:///{tmp_path}/other.db")
+    assert (await leave_a_charge_unwritten(store, 3)).store.lost_charges == 0
+    stranger = await other.open(**SETTINGS)
+    assert (await standing(stranger), stranger.store.spool.charges) == (("0", "0"), 0)
+    assert "has 1 charges for another store" in caplog.text
+    assert await standing(await store.open(**SETTINGS)) == ("3", "0")
+
+
+async def test_a_spool_can_be_given_to_a_store_that_has_moved(store_at, tmp_path):
+    old, new = (store_at(f"sqlite:///{tmp_path}/{name}.db") for name in ("old", "new"))
+    await leave_a_charge_unwritten(old, 3)
+    budgets = await new.open(**SETTINGS)
+    (file,) = old.spool_dir.iterdir()
+    file.rename(old.spool_dir / "spool.db")
+    await eventually(lambda: standing(budgets), ("3", "0"))
+
+
+async def test_charges_that_cannot_be_kept_anywhere_are_logged_at_the_end(store, caplog):
+    store.spool_dir.write_text("a file where the folder should be")
+    assert (await leave_a_charge_unwritten(store, 3)).store.lost_charges == 1
+    unsaved = json.loads(
+        next(text for text in caplog.messages if "Unsaved" in text).removeprefix("Unsaved: ")
+    )
+    assert (unsaved["team"], unsaved["key"], unsaved["requests"], unsaved["cost_usd"]) == (
+        "search",
+        "web",
+        1,
+        "0.0000075",
+    )
 
 
 async def test_calls_of_one_turn_share_a_round_trip(store):

@@ -1,11 +1,13 @@
 """The contract of every store: reports, top-ups, daily totals, keys, and teams that change organization."""
 
+import asyncio
 import hashlib
 import logging
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 from tests.budgets.calls import ALL_TIME, charge, demand, eventually, refusal, settle, spend, standing
+from tests.budgets.test_long_holds import batch
 from tokenweir.auth.issued_keys import IssuedKeys
 from tokenweir.budgets.demand import Caller, Charge, Remaining
 from tokenweir.store.ledger import UsageRow
@@ -86,6 +88,46 @@ async def test_a_top_up_lasts_for_its_period(store, clock):
     assert await spend(budgets, 0, user="ann") == Remaining(tokens=500)
 
 
+async def test_a_top_up_can_be_taken_back_and_each_change_is_recorded(store, clock, caplog):
+    caplog.set_level(logging.INFO, "tokenweir")
+    budgets = await store.open(**in_organization("acme"))
+
+    async def change(amount, reason=""):
+        clock.now += 1
+        name = "tokens-per-day-each-user"
+        return (await budgets.balances.top_up("team", "search", name, Decimal(amount), "ann", reason)).limit
+
+    assert await change(10_000, "a demo\n on Friday") == 10_500
+    assert "for user 'ann' by 10000 tokens. Reason: a demo on Friday" in caplog.text
+    budgets = await store.open(**in_organization("zenith"))
+    ends = await asyncio.gather(*(change(-9_900, "a typo") for _ in range(2)), return_exceptions=True)
+    assert (ends[0], "has top-ups of 100 tokens" in ends[1].message) == (600, True)
+    assert await change(-100) == 500
+    records = [each.to_json() for each in await budgets.balances.top_ups("team", "search")]
+    assert [(each["amount"], each["member"], each["reason"]) for each in records] == [
+        ("-100", "ann", ""),
+        ("-9900", "ann", "a typo"),
+        ("10000", "ann", "a demo on Friday"),
+    ]
+    assert await budgets.balances.top_ups("organization", "zenith") == []
+
+
+async def test_the_watcher_hears_of_charges_and_of_real_refusals(store, clock):
+    budgets, heard = await store.open(budgets=[DAILY, PER_USER]), []
+    budgets.admission.watcher = lambda statuses, exhausted: heard.append(
+        ([(each.member, each.spent) for each in statuses], exhausted and exhausted.budget.label)
+    )
+    await spend(budgets, 400, user="ann")
+    too_large = demand(200, 0, user="ann")
+    await refusal(budgets.admission.preview(too_large))
+    await refusal(budgets.admission.reserve(too_large, is_last_resort=False))
+    await refusal(budgets.admission.reserve(too_large))
+    await budgets.long_holds.reserve(batch(a=100), "a batch", clock.now + 999)
+    await refusal(budgets.admission.reserve(demand(1, 0, user="ann")))
+    balances = [("", 400), ("ann", 400)]
+    assert heard == [(balances, None), (balances, "tokens-per-day-each-user"), (balances, None)]
+
+
 async def test_a_wrong_top_up_is_refused(store):
     budgets = await store.open(budgets=[DAILY, PER_USER])
     amounts = ("0", "-1", "0.5", "NaN", "Infinity", "1e30")
@@ -95,6 +137,10 @@ async def test_a_wrong_top_up_is_refused(store):
         ("team", "search", "usd-per-day", Decimal(1)),
         ("team", "search", "tokens-per-day", Decimal(1), "ann"),
         ("team", "search", "tokens-per-day-each-user", Decimal(1)),
+        *(
+            ("team", "search", "tokens-per-day", Decimal(1), None, reason)
+            for reason in ("\x1b[2J", "x" * 501)
+        ),
         *(("team", "search", "tokens-per-day", Decimal(amount)) for amount in amounts),
     ]:
         assert (await refusal(budgets.balances.top_up(*arguments))).code == "invalid_request"

@@ -87,6 +87,25 @@ async def test_a_long_lock_is_an_outage(store, other_program):
     await eventually(lambda: standing(budgets), ("5", "0"))
 
 
+async def test_holds_outlast_a_lock_that_is_longer_than_their_lease(store, other_program, clock):
+    budgets = await store.open(
+        timing=replace(PATIENT, store_deadline_seconds=0.3), budget_wait_seconds=0, **TOKENS
+    )
+    await eventually(lambda: budgets.store.is_up)
+    await budgets.admission.reserve(demand(1_000, 90_000, max_output_tokens=90_000))
+    other_program.execute("BEGIN IMMEDIATE")
+    clock.now += 20
+    await eventually(lambda: budgets.store.is_up, False)
+    clock.now += 28
+    other_program.execute("COMMIT")
+    await eventually(lambda: budgets.store.is_up)
+    assert (await refusal(budgets.admission.reserve(demand(50_000, 0)))).code == "budget_busy"
+    await eventually(
+        lambda: other_program.execute("SELECT lease_until FROM holds").fetchall(), [(clock.now + 45,)]
+    )
+    assert other_program.execute("SELECT * FROM lapse_notices").fetchall() == []
+
+
 async def test_the_write_ahead_log_is_restarted_under_steady_writes(store, other_program, monkeypatch):
     monkeypatch.setattr(sqlite_ledger, "_MAX_LOG_PAGES", 10)
     budgets, calls = await store.open(**TOKENS), 0

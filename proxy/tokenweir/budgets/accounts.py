@@ -46,7 +46,7 @@ def is_for_each(book: str, each: Each) -> bool:
 
 
 def owner_of_book(book: str) -> tuple[OwnerKind, str]:
-    owner_kind, owner, _ = book.split(":", 2)
+    owner_kind, owner = book.split(":")[:2]
     return "team" if owner_kind == "team" else "organization", unquote(owner)
 
 
@@ -150,7 +150,7 @@ class Accounts:
         return self.tenant_of("team", team)
 
     def own_accounts(self, team: str, now: float) -> list[Account]:
-        return [group.account for group in self.groups("team", team, now)]
+        return [group.account_of("") for group in self.groups("team", team, now)]
 
     def of_team(self, team: str, now: float) -> TeamAccounts:
         self._advance(now)

@@ -16,6 +16,8 @@ from tokenweir.budgets.amounts import (
     settlement_for,
 )
 from tokenweir.budgets.demand import Admission, Caller, Charge, Demand, Remaining
+from tokenweir.budgets.hold import Hold as Hold
+from tokenweir.budgets.hold import renew_holds
 from tokenweir.budgets.messages import (
     not_named,
     not_priced,
@@ -34,41 +36,12 @@ from tokenweir.store.entries import (
     Account,
     Balance,
     Outcome,
-    Renewal,
     Reservation,
     Settlement,
     Verdict,
 )
 
-_Settle = Callable[[Settlement], Answer]
-
-
-class Hold:
-    """Budget that is set aside for one call on one target. Whoever reserves it must close it."""
-
-    def __init__(self, admission: Admission, reservation: Reservation, settle: _Settle) -> None:
-        self.admission = admission
-        self.remaining = admission.remaining  # before the call; after it, once the hold is closed
-        self.settlement: Settlement | None = None  # what the ledger was told, once it is closing
-        self._reservation = reservation
-        self._settle = settle
-        self._charge: Charge | None = None
-        self._answer: Answer | None = None
-
-    def charge(self, charge: Charge) -> None:
-        """Sets what the call pays when the hold is closed. Without this it pays nothing."""
-        self._charge = charge
-
-    async def close(self) -> None:
-        """Swaps the hold for its charge, once. That completes even if this is cancelled."""
-        self.remaining = _remaining(self._reservation, await self.begin_closing())
-
-    def begin_closing(self) -> Answer:
-        """Queues the settlement, so that it reaches the store before whatever is queued next."""
-        if self._answer is None:
-            self.settlement = settlement_for(self._reservation, self._charge)
-            self._answer = self._settle(self.settlement)
-        return self._answer
+_Prepare = Callable[[], tuple[TeamAccounts, Reservation]]
 
 
 class AdmissionControl:
@@ -83,7 +56,7 @@ class AdmissionControl:
         self._moving: dict[str, asyncio.Event] = {}
         self._holder = secrets.token_hex(8)
         self._serials = itertools.count()
-        self._in_flight: dict[str, Reservation] = {}
+        self._in_flight: dict[str, Hold] = {}
 
     @property
     def waiting_calls(self) -> int:
@@ -96,12 +69,14 @@ class AdmissionControl:
         *,
         within: Hold | None = None,
         may_wait: bool = True,
+        is_last_resort: bool = True,
     ) -> Hold:
         """Takes a hold, after waiting if only other holds are in the way. Raises Refusal. Safe to cancel.
 
         A call that moves to another target closes its hold by `replacing` it. The new hold takes the old
         one's place ahead of any waiting call, and does not count as another request. Nor does one that is
         `within` the hold of an open connection, which also has the place among the concurrent calls.
+        The watcher hears of `budget_exhausted` only from a call's last resort.
         """
         if replacing:
             replacing.begin_closing()
@@ -112,16 +87,25 @@ class AdmissionControl:
         must_queue = reservation.mode == "enforce" and replacing is None and may_wait
         queued_at = self._queues.first_with_queue(reservation.accounts) if must_queue else None
         if queued_at is not None:
-            reservation.mode = (
-                "preview"  # it may not overtake, but should hear at once if waiting is pointless
-            )
-        outcome = await self._submit(reservation)
+            reservation.mode = "preview"  # it must queue, but should hear at once if that is pointless
+        outcome, waited_seconds = await self._submit(reservation), 0.0
         if outcome is not None and reservation.mode != "observe":
             if queued_at is not None and outcome.verdict in (Verdict.OK, Verdict.HARD_BUSY):
                 outcome.verdict, outcome.account_index = Verdict.HARD_BUSY, queued_at
             if outcome.verdict is Verdict.HARD_BUSY and may_wait:
-                return await self._wait(demand, prepare, team, reservation, outcome)
-        return self._open(self._admit(demand, team, reservation, outcome), reservation, outcome)
+                team, reservation, outcome, waited_seconds = await self._wait(
+                    prepare, team, reservation, outcome
+                )
+            if outcome and outcome.verdict in EXHAUSTED and is_last_resort:
+                exhausted = None if outcome.long_held else status_in_the_way(team, reservation, outcome)
+                self.tell_watcher(team.name, reservation.accounts, outcome.balances, exhausted)
+        admission = self._admit(demand, team, reservation, outcome, waited_seconds)
+        if outcome is None or outcome.verdict is not Verdict.OK:
+            reservation.tokens_per_minute = 0  # it took nothing from the rate, so there is nothing to correct
+        hold = self._in_flight[reservation.hold_id] = Hold(
+            admission, reservation, self._store.clock(), self._settle
+        )
+        return hold
 
     async def preview(self, demand: Demand, within: Hold | None = None) -> Admission:
         """Answers as `reserve` would if no other call ended meanwhile, and changes nothing."""
@@ -184,13 +168,8 @@ class AdmissionControl:
         if team.settings.mode == "enforce":
             self._refuse_unless_allowed(team, reservation, outcome)
 
-    def renew_leases(self) -> None:
-        lease_seconds = self._store.timing.lease_seconds
-        lease_until = self._store.clock() + lease_seconds
-        for reservation in self._in_flight.values():
-            if lease_until - reservation.lease_until >= lease_seconds / 3:
-                reservation.lease_until = lease_until
-                self._store.submit(Renewal(reservation.tenant, reservation.hold_id, lease_until))
+    async def renew_leases(self, renews_all: bool) -> None:
+        await renew_holds(self._store, self._in_flight.values(), renews_all)
 
     def pause_team(self, team_name: str) -> None:
         """Makes a team's calls wait until `resume_teams`, while its spend moves to another tenant."""
@@ -233,13 +212,9 @@ class AdmissionControl:
             raise
 
     async def _wait(
-        self,
-        demand: Demand,
-        prepare: Callable[[], tuple[TeamAccounts, Reservation]],
-        team: TeamAccounts,
-        reservation: Reservation,
-        busy: Outcome,
-    ) -> Hold:
+        self, prepare: _Prepare, team: TeamAccounts, reservation: Reservation, busy: Outcome
+    ) -> tuple[TeamAccounts, Reservation, Outcome | None, float]:
+        """Asks again at each of the call's turns. Returns the last try, and the seconds that it all took."""
         loop = asyncio.get_running_loop()
         started_at = loop.time()
         deadline = started_at + team.settings.budget_wait_seconds
@@ -249,27 +224,21 @@ class AdmissionControl:
             while (
                 outcome is not None and outcome.verdict is Verdict.HARD_BUSY and reservation.mode != "observe"
             ):
-                self._queues.join(place, reservation.accounts[outcome.account_index])
+                self._queues.join(place, reservation, outcome)
                 if not await self._queues.wait_for_turn(place, deadline):
                     break
                 # The period or the configuration may have changed.
                 team, reservation = prepare()
                 outcome = await self._submit(reservation)
         finally:
-            self._queues.leave(place)
-        admission = self._admit(demand, team, reservation, outcome)
-        return self._open(admission._replace(waited_seconds=loop.time() - started_at), reservation, outcome)
-
-    def _open(self, admission: Admission, reservation: Reservation, outcome: Outcome | None) -> Hold:
-        if outcome is None or outcome.verdict is not Verdict.OK:
-            reservation.tokens_per_minute = 0  # it took nothing from the rate, so there is nothing to correct
-        self._in_flight[reservation.hold_id] = reservation
-        return Hold(admission, reservation, self._settle)
+            is_held = outcome is not None and outcome.verdict is Verdict.OK
+            self._queues.leave(place, reservation.hold_id if is_held else None)
+        return team, reservation, outcome, loop.time() - started_at
 
     def _settle(self, settlement: Settlement) -> Answer:
         del self._in_flight[settlement.hold_id]
         answer = self._submit_settlement(settlement)
-        self._queues.wake(settlement.accounts)  # whoever wakes is queued behind this settlement
+        self._queues.wake(settlement.accounts, settlement.hold_id)  # whoever wakes is queued behind this
         return answer
 
     def _submit_settlement(self, settlement: Settlement) -> Answer:
@@ -283,14 +252,20 @@ class AdmissionControl:
             self.tell_watcher(settlement.team, settlement.accounts, outcome.balances)
 
     def _admit(
-        self, demand: Demand, team: TeamAccounts, reservation: Reservation, outcome: Outcome | None
+        self,
+        demand: Demand,
+        team: TeamAccounts,
+        reservation: Reservation,
+        outcome: Outcome | None,
+        waited_seconds: float = 0,
     ) -> Admission:
         """Turns the ledger's answer into the call's terms, or raises its refusal."""
-        cap, remaining = demand.cap, _remaining(reservation, outcome)
+        cap = demand.cap
+        remaining = remaining_in(reservation.accounts, outcome.balances) if outcome else Remaining()
         if team.settings.mode == "observe":
             return Admission(cap, remaining, self._would(demand, team, reservation, outcome))
         self._refuse_unless_allowed(team, reservation, outcome)
-        return Admission(cap.lowered_to(outcome.cap) if outcome else cap, remaining)
+        return Admission(cap.lowered_to(outcome.cap) if outcome else cap, remaining, None, waited_seconds)
 
     def _refuse_unless_allowed(
         self, team: TeamAccounts, reservation: Reservation, outcome: Outcome | None
@@ -299,17 +274,13 @@ class AdmissionControl:
             if self.refuses_without_store():
                 raise store_unavailable()
         elif outcome.verdict is not Verdict.OK:
-            if outcome.verdict in EXHAUSTED and reservation.mode == "enforce":
-                exhausted = None if outcome.long_held else status_in_the_way(team, reservation, outcome)
-                self.tell_watcher(team.name, reservation.accounts, outcome.balances, exhausted)
             raise refusal_for(team, reservation, outcome)
 
     def _would(
         self, demand: Demand, team: TeamAccounts, reservation: Reservation, outcome: Outcome | None
     ) -> str | None:
-        if refusal := refusal_by_settings(
-            team, demand.caller, demand.model, demand.highest_rates is not None
-        ):
+        is_priced = demand.highest_rates is not None
+        if refusal := refusal_by_settings(team, demand.caller, demand.model, is_priced):
             return refusal.code.value
         if outcome is None:
             return Code.STORE_UNAVAILABLE.value if self.refuses_without_store() else None
@@ -326,7 +297,3 @@ def refusal_by_settings(team: TeamAccounts, caller: Caller, model: str, is_price
         if budget.each and not members_of(caller, model)[budget.each]:
             return not_named(group, budget)
     return None
-
-
-def _remaining(reservation: Reservation, outcome: Outcome | None) -> Remaining:
-    return remaining_in(reservation.accounts, outcome.balances) if outcome else Remaining()

@@ -7,6 +7,7 @@ from tokenweir.budgets.accounts import TeamAccounts, stored_name
 from tokenweir.budgets.demand import Caller, Charge, Demand, Remaining
 from tokenweir.catalog.model import Rates
 from tokenweir.store.entries import (
+    COLUMNS,
     NO_LIMIT,
     UNPRICED_SUFFIX,
     Account,
@@ -18,7 +19,7 @@ from tokenweir.store.entries import (
 
 # Figures come from callers and upstreams. These bounds keep absurd ones within the stores' integers.
 _MAX_TOKENS = 10**9
-MAX_ESTIMATE = 10**14 - 1  # Redis writes 14 digits of a number in a hold's record
+_MAX_ESTIMATE = 2 * 10**13  # Redis keeps 14 digits of the sum of four in a hold's record
 MAX_AMOUNT = 10**15
 
 
@@ -97,6 +98,12 @@ def counts_of(charge: Charge) -> tuple[int, ...]:
     return counts
 
 
+def estimate_counts(charge: Charge) -> tuple[int, ...]:
+    """A charge as the record of a hold keeps it, for its lapse."""
+    counts = counts_of(charge._replace(estimated=True))[: len(COLUMNS)]
+    return tuple(min(count, _MAX_ESTIMATE) for count in counts)
+
+
 def settlement_for(call: Reservation, charge: Charge | None) -> Settlement:
     counts = counts_of(charge) if charge else ()
     rate_tokens = amount_of(counts, "tokens") - call.rate_tokens if call.tokens_per_minute else 0
@@ -135,6 +142,6 @@ def _typical_counts(demand: Demand, output_tokens: int) -> tuple[int, ...]:
     cost_nano_usd = 0
     if rates := demand.plain_rates:
         tokens_nano_usd = rates.input_nano_usd * input_tokens + rates.output_nano_usd * output_tokens
-        cost_nano_usd = min(math.ceil(tokens_nano_usd) + rates.request_nano_usd, MAX_ESTIMATE)
+        cost_nano_usd = min(math.ceil(tokens_nano_usd) + rates.request_nano_usd, _MAX_ESTIMATE)
     requests = 1 if input_tokens or cost_nano_usd or not rates else 0  # a hold for nothing stands for no call
     return (requests, requests, input_tokens, 0, 0, output_tokens, cost_nano_usd)

@@ -80,10 +80,15 @@ class Balances:
                 statuses += statuses_of(groups, [""] * len(groups), outcome.balances)
         return statuses
 
-    async def statuses(self, team: str, members: Mapping[str, str]) -> list[BudgetStatus]:
-        """The budgets of a team and its organization. `members` is by `each`, such as {"user": "ann"}."""
-        own = self._accounts.of_team(team, self._store.clock())
-        return await self._read(own.tenant, own.groups, members)
+    async def own_statuses(
+        self, owner_kind: str, owner: str, members: Mapping[str, str]
+    ) -> list[BudgetStatus]:
+        """One owner's budgets, in the file's order. `members` is by `each`, such as {"user": "ann"}."""
+        kind, config = await self._require_owner(owner_kind, owner), self._accounts.config
+        budgets = (config.team(owner) if kind == "team" else config.organizations[owner]).budgets
+        groups = self._accounts.groups(kind, owner, self._store.clock())
+        statuses = await self._read(self._accounts.tenant_of(kind, owner), groups, members)
+        return sorted(statuses, key=lambda status: budgets.index(status.budget))
 
     async def members(
         self, owner_kind: str, owner: str, budget_label: str, limit: int | None = None

@@ -14,13 +14,12 @@ import orjson
 
 from tokenweir.budgets.accounts import Accounts, TeamAccounts, is_for_each, stored_name
 from tokenweir.budgets.admission import AdmissionControl, refusal_by_settings
-from tokenweir.budgets.amounts import MAX_AMOUNT, MAX_ESTIMATE, counts_of, remaining_in, row_of
+from tokenweir.budgets.amounts import MAX_AMOUNT, counts_of, estimate_counts, remaining_in, row_of
 from tokenweir.budgets.demand import Caller, Charge, Remaining
 from tokenweir.budgets.messages import refusal_for
 from tokenweir.errors import Refusal
 from tokenweir.store.connection import StoreConnection, releases_of, store_unavailable
 from tokenweir.store.entries import (
-    COLUMNS,
     NO_LIMIT,
     UNPRICED_SUFFIX,
     Account,
@@ -197,7 +196,6 @@ def _budget_accounts(team: TeamAccounts, caller: Caller, model: str) -> tuple[Ac
 
 
 def _part(team: TeamAccounts, demand: LongDemand, hold_id: str, until: float) -> Reservation:
-    counts = counts_of(demand.estimate._replace(estimated=True))[: len(COLUMNS)]
     return Reservation(
         team.tenant,
         team.name,
@@ -210,7 +208,7 @@ def _part(team: TeamAccounts, demand: LongDemand, hold_id: str, until: float) ->
         input_tokens=min(demand.max_tokens, MAX_AMOUNT),
         day=team.day,
         row=row_of(team.name, demand.caller, demand.model, demand.upstream),
-        counts=tuple(min(count, MAX_ESTIMATE // len(counts)) for count in counts),
+        counts=estimate_counts(demand.estimate),
     )
 
 

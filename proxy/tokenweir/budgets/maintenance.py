@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import time
 from collections.abc import Awaitable, Callable
 
 from tokenweir.budgets.accounts import Accounts
@@ -42,11 +43,13 @@ class Maintenance:
         self._lapses = lapses
         self._adopted: Config | None = None
         self._has_warned = False
+        self._up_since = 0.0
         self._is_stopping = False
         self._wakers: list[asyncio.Event] = []
         self._tasks: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
+        await self._store.spool.warn_of_others()
         try:
             await self._reach_store()
         except StoreError as error:
@@ -108,7 +111,10 @@ class Maintenance:
             # A store can answer and still refuse writes: full, read-only or locked.
             await store.probe()
             store.mark_up()
-        self._admission.renew_leases()
+            self._up_since = time.monotonic()
+        await self._admission.renew_leases(renews_all=not was_up)
+        if store.is_up and time.monotonic() - self._up_since >= timing.outage_grace_seconds:
+            ledger.charges_lapses = True
 
     async def _tidy(self) -> None:
         with contextlib.suppress(Refusal):  # already logged, and tried again in a moment

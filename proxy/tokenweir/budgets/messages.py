@@ -65,7 +65,8 @@ def not_priced(team: TeamAccounts, model: str) -> Refusal:
     return Refusal(
         Code.MODEL_NOT_PRICED,
         f"Model '{stored_name(model)}' has no known price, and team '{team.name}' is under a dollar budget. "
-        "Give it usd_per_million_tokens or a base_model under `models` in the proxy's configuration.",
+        "Give it usd_per_million_tokens, usd_per_unit or a base_model under `models` in the proxy's "
+        "configuration.",
     )
 
 
@@ -112,13 +113,9 @@ def format_amount(amount: int, unit: str) -> str:
 
 def _state(status: BudgetStatus) -> str:
     each, unit = status.budget.each, status.budget.unit
-    member = (
-        ""
-        if not each
-        else f", for this {each},"
-        if status.member
-        else f", for all calls that name no {each},"
-    )
+    member = f", for this {each}," if each else ""
+    if each and not status.member:
+        member = f", for all calls that name no {each},"
     return (
         f"Budget '{status.budget.label}' of {status.owner_kind} '{status.owner}'{member} "
         f"has used {format_amount(status.spent, unit)} of {format_amount(status.limit, unit)}"

@@ -2,23 +2,29 @@
 
 import asyncio
 import contextlib
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from tokenweir.budgets.accounts import Accounts, owner_of_book
+import orjson
+
+from tokenweir.budgets.accounts import SESSION_IDLE_SECONDS, Accounts, is_for_each, owner_of_book
+from tokenweir.budgets.migration_holds import HandedOver, hand_over_long_holds
 from tokenweir.config.schema import Config
 from tokenweir.errors import Code, ConfigError, Refusal
 from tokenweir.store.entries import TOTAL_COLUMNS
-from tokenweir.store.ledger import StoreError, UsageQuery, UsageRow
-from tokenweir.store.locations import default_spool_folder, ledger_at
+from tokenweir.store.ledger import StoreError, Totals, UsageQuery
+from tokenweir.store.locations import ledger_at, spool_for
 from tokenweir.store.redis.ledger import RedisLedger
 from tokenweir.store.redis.scripts import META, tenant_key
-from tokenweir.store.spool import Spool
 from tokenweir.store.sqlite.ledger import SqliteLedger
 from tokenweir.store.timing import Timing, within
 
 _CONNECT_DEADLINE_SECONDS = 5
+_BALANCES = """SELECT book, member, spent, granted, keep_until FROM accounts
+    WHERE book NOT LIKE '%:calls' AND keep_until NOT BETWEEN 1 AND ?"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,9 +52,8 @@ async def copy_ledger(path: Path, target_url: str, config: Config, now: float) -
         try:
             await source.check()
             await within(_CONNECT_DEADLINE_SECONDS, target.check())
-            await Spool(default_spool_folder(path)).replay(
-                source, lambda: now, Timing().report_deadline_seconds
-            )
+            for folder in dict.fromkeys([None, config.store.spool_dir]):
+                await spool_for(source, folder).replay(source, lambda: now, Timing().report_deadline_seconds)
             return await _copy(source, target, Accounts(config), now)
         except StoreError as error:
             message = f"The copy to {target.location} stopped: {error}. It is safe to run again."
@@ -56,38 +61,87 @@ async def copy_ledger(path: Path, target_url: str, config: Config, now: float) -
 
 
 async def _copy(source: SqliteLedger, target: RedisLedger, accounts: Accounts, now: float) -> Migration:
-    name = f"sqlite:{await source.ledger_id()}"
-    rows = list(map(UsageRow.of, await source.usage(UsageQuery(date.min, date.max), now)))
-    balances = await source.accounts()
-    books: dict[tuple[str, int], dict[str, int]] = {}
-    for book, member, spent, granted, keep_until in balances:
-        books.setdefault((book, keep_until), {}).update(
-            {f"spent:{member}": spent, f"granted:{member}": granted}
-        )
-    owners = {owner_of_book(book) for book, _ in books}
-    teams = {row.team for row in rows} | {owner for kind, owner in owners if kind == "team"}
+    name = "sqlite:" + (await source.query("SELECT value FROM meta WHERE name = 'ledger_id'"))[0][0]
+    totals = await source.usage(UsageQuery(date.min, date.max), now)
+    balances = await source.query(_BALANCES, now)
+    top_ups = await source.query("SELECT owner, record FROM top_ups")
+    owners = {owner_of_book(row[0]) for row in (*balances, *top_ups)}
+    teams = {each.names[1] for each in totals} | {owner for kind, owner in owners if kind == "team"}
     tenants = {team: await _first_tenant(target, name, team, accounts) for team in teams}
     await target.memberships.register(tenants.items())
 
-    for (book, keep_until), sums in books.items():
+    def tenant_of(book: str) -> str:
         kind, owner = owner_of_book(book)
-        tenant = tenants[owner] if kind == "team" else accounts.tenant_of(kind, owner)
-        await target.memberships.carry(name, tenant_key(tenant, f"book:{book}"), sums, keep_until, now)
+        return tenants[owner] if kind == "team" else accounts.tenant_of(kind, owner)
 
-    days: dict[tuple[str, str], dict[str, int]] = {}
-    for row in rows:
-        names = "\t".join((row.team, row.key, row.model, row.upstream))
-        sums = days.setdefault((tenants[row.team], row.day.isoformat()), {})
-        sums.update({f"{names}\t{column}": getattr(row, column) for column in TOTAL_COLUMNS})
-    for (tenant, day), sums in days.items():
-        await target.client.call("SADD", tenant_key(tenant, "days"), day)
-        await target.memberships.carry(name, tenant_key(tenant, f"totals:{day}"), sums, 0, now)
-
+    handed = await hand_over_long_holds(source, target, now)
+    await _copy_balances(target, name, balances, tenant_of, handed, now)
+    await _copy_totals(target, name, totals, tenants, handed, now)
+    await _copy_lapse_notices(source, target, tenants, handed, now)
+    await target.client.call_all(
+        [("SADD", tenant_key(tenant_of(owner), f"top_ups:{owner}"), record) for owner, record in top_ups]
+    )
     await target.adopt(accounts, now)
     await target.put_owners(await source.all_owners(now), now)
     await target.outbox.add(await source.outbox.remembered(now), now)
+    await source.batches.copy_to(target.batches, now)
     keys = await _copy_keys(source, target)
-    return Migration(source.location, target.location, len(balances), len(rows), keys, await source.holds())
+    ((in_flight,),) = await source.query(
+        "SELECT count(*) FROM holds WHERE id NOT IN (SELECT id FROM long_holds)"
+    )
+    return Migration(source.location, target.location, len(balances), len(totals), keys, in_flight)
+
+
+async def _copy_balances(
+    target: RedisLedger,
+    source_name: str,
+    balances: list[tuple[str, str, int, int, int]],
+    tenant_of: Callable[[str], str],
+    handed: HandedOver,
+    now: float,
+) -> None:
+    books: dict[str, Counter[str]] = {}
+    kept_until: dict[str, dict[str, int]] = {}
+    for book, member, spent, granted, keep_until in balances:
+        books.setdefault(book, Counter()).update({f"spent:{member}": spent, f"granted:{member}": granted})
+        kept_until.setdefault(book, {})[member] = keep_until
+    for book, member, amount in handed.spent:
+        if member in kept_until.get(book, ()):
+            books[book][f"spent:{member}"] -= amount
+    for book, sums in books.items():
+        tenant, keep_until = tenant_of(book), max(kept_until[book].values())
+        if is_for_each(book, "session"):
+            keep_until = int(now) + SESSION_IDLE_SECONDS
+            await target.memberships.carry_idle_times(tenant, book, kept_until[book], SESSION_IDLE_SECONDS)
+        await target.memberships.carry(source_name, tenant_key(tenant, f"book:{book}"), sums, keep_until, now)
+
+
+async def _copy_totals(
+    target: RedisLedger,
+    source_name: str,
+    totals: list[Totals],
+    tenants: dict[str, str],
+    handed: HandedOver,
+    now: float,
+) -> None:
+    rows = [(day, "\t".join(names), counts) for (day, *names), counts in totals]
+    rows += [(day, row, tuple(-count for count in counts)) for day, row, counts in handed.totals]
+    days: dict[tuple[str, str], Counter[str]] = {}
+    for day, row, counts in rows:
+        sums = days.setdefault((tenants[row.partition("\t")[0]], day), Counter())
+        sums.update({f"{row}\t{column}": count for column, count in zip(TOTAL_COLUMNS, counts, strict=False)})
+    for (tenant, day), sums in days.items():
+        await target.client.call("SADD", tenant_key(tenant, "days"), day)
+        await target.memberships.carry(source_name, tenant_key(tenant, f"totals:{day}"), sums, 0, now)
+
+
+async def _copy_lapse_notices(
+    source: SqliteLedger, target: RedisLedger, tenants: dict[str, str], handed: HandedOver, now: float
+) -> None:
+    for (text,) in await source.query("SELECT text FROM lapse_notices"):
+        _, _, hold_id, _, row, _ = orjson.loads(text)
+        if hold_id not in handed.part_ids and (tenant := tenants.get(row.partition("\t")[0])):
+            await target.client.call("ZADD", tenant_key(tenant, "lapse_notices"), now, text)
 
 
 async def _first_tenant(target: RedisLedger, source_name: str, team: str, accounts: Accounts) -> str:

@@ -10,13 +10,13 @@ from tokenweir.budgets.balances import Balances
 from tokenweir.budgets.lapses import Lapses
 from tokenweir.budgets.long_holds import LongHolds
 from tokenweir.budgets.maintenance import Maintenance
+from tokenweir.budgets.request_rate import RequestRate
 from tokenweir.config.schema import Config
 from tokenweir.errors import Code, Refusal
 from tokenweir.store.connection import StoreConnection
 from tokenweir.store.keys import KeyStore
 from tokenweir.store.ledger import Ledger, StoreError
-from tokenweir.store.locations import ledger_at, spool_folder
-from tokenweir.store.spool import Spool
+from tokenweir.store.locations import ledger_at, spool_for
 from tokenweir.store.timing import Timing, within
 
 _COMMAND_DEADLINE_SECONDS = 5
@@ -36,10 +36,13 @@ class Budgets:
         """Raises ConfigError for a bad `store.url`. Nothing is opened until `start`."""
         ledger = ledger or ledger_at(config.store.url.get_secret_value())
         self._accounts = Accounts(config)
-        self.store = StoreConnection(ledger, Spool(spool_folder(config.store)), clock, timing or Timing())
+        self.store = StoreConnection(
+            ledger, spool_for(ledger, config.store.spool_dir), clock, timing or Timing()
+        )
         self.keys = KeyStore(self.store)
         self.admission = AdmissionControl(self.store, self._accounts)
         self.long_holds = LongHolds(self.store, self._accounts, self.admission)
+        self.request_rate = RequestRate(self.store, self._accounts)
         self.lapses = Lapses(self.store, self._accounts)
         self.balances = Balances(self.store, self._accounts)
         self._maintenance = Maintenance(self.store, self._accounts, self.admission, self.keys, self.lapses)

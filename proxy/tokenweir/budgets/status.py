@@ -55,6 +55,9 @@ class BudgetStatus:
             "resets_at": format_instant(self.resets_at),
         }
 
+    def to_member_json(self) -> dict[str, Any]:
+        return {"member": self.member if self.budget.each else None, **self.to_json()}
+
 
 # Hears of a call's budgets after each charge; and at each `budget_exhausted`, also which one was in the way.
 Watcher = Callable[[list[BudgetStatus], BudgetStatus | None], None]

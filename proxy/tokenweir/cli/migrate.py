@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tokenweir.cli.terminal import ConfigOption, JsonOption, print_json, read_config
+from tokenweir.cli.terminal import LEDGER_SECTIONS, ConfigOption, JsonOption, print_json, read_config
 
 
 def migrate(
@@ -32,7 +32,7 @@ def migrate(
     from tokenweir.budgets.migration import copy_ledger
     from tokenweir.store.locations import sqlite_path
 
-    settings = read_config(config)
+    settings = read_config(config, LEDGER_SECTIONS)
     store_url = settings.store.url.get_secret_value()
     path = sqlite_path(source or store_url) or Path(source or "tokenweir.db").absolute()
     copied = asyncio.run(copy_ledger(path, target or store_url, settings, time.time()))

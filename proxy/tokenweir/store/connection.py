@@ -1,6 +1,7 @@
 """One process's connection to the store: batches, deadlines, and whether the store is up or down."""
 
 import asyncio
+import contextlib
 import logging
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
@@ -51,6 +52,7 @@ class StoreConnection:
         self.timing = timing
         self.is_up = False
         self.last_failure: str | None = None
+        self.lost_charges = 0  # at closing: those that neither the store nor the spool would take
         self._writer = secrets.token_hex(8)
         self._number = 0
         self._prober = secrets.token_hex(8)
@@ -118,6 +120,7 @@ class StoreConnection:
             unforeseen = None if isinstance(error, StoreError | ConfigError) else error
             log.error("The store at %s is unavailable: %s", self.ledger.location, error, exc_info=unforeseen)
         self.is_up, self.last_failure = False, str(error)
+        self.ledger.charges_lapses = False
 
     async def close(self) -> None:
         """Waits until every entry is in the store or the spool, and closes the ledger."""
@@ -127,6 +130,10 @@ class StoreConnection:
             await self._saver
         self.is_up = False
         await self.spool.save()
+        if self.spool.unsaved:  # the store may have come back since it was last tried
+            with contextlib.suppress(StoreError):
+                await self.spool.replay(self.ledger, self.clock, self.timing.store_deadline_seconds)
+        self.lost_charges = self.spool.log_unsaved()
         await self.ledger.close()
 
     async def _within_report_deadline(self, question: Callable[[Ledger], Awaitable[_T]]) -> _T:

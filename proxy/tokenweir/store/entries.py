@@ -168,6 +168,16 @@ class Reading:
 
 
 @dataclass
+class RateReading:
+    """Read a team's request rate: `wait_seconds` is the time until nothing counts against it."""
+
+    tenant: str
+    team: str
+    requests_per_minute: int
+    kind: Literal["read_rate"] = "read_rate"
+
+
+@dataclass
 class Grant:
     """Change an account's top-ups, unless that takes them below 0, and keep a record of the change."""
 
@@ -180,7 +190,7 @@ class Grant:
     kind: Literal["grant"] = "grant"
 
 
-Entry = Reservation | Settlement | Renewal | LongReservation | LongSettlement | Reading | Grant
+Entry = Reservation | Settlement | Renewal | LongReservation | LongSettlement | Reading | RateReading | Grant
 
 
 @dataclass

@@ -6,6 +6,7 @@ from datetime import date
 from typing import NamedTuple, Protocol
 
 from tokenweir.errors import ConfigError
+from tokenweir.store.batches import BatchStore
 from tokenweir.store.entries import Account, Balance, Batch, Outcome
 from tokenweir.store.key_details import KeyDetails
 from tokenweir.store.outbox import Outbox
@@ -125,6 +126,9 @@ class Ledger(Protocol):
 
     @property
     def outbox(self) -> Outbox: ...
+
+    @property
+    def batches(self) -> BatchStore: ...
 
     async def check(self) -> str:
         """Reach the store, and raise `ConfigError` if its format is newer.

@@ -1,10 +1,11 @@
 """From `store.url` to a ledger. Nothing here touches the store."""
 
+import os
 from pathlib import Path
 
-from tokenweir.config.schema import Store
 from tokenweir.errors import ConfigError
 from tokenweir.store.ledger import Ledger
+from tokenweir.store.spool import Spool
 from tokenweir.store.sqlite.ledger import SqliteLedger
 
 _SQLITE_PREFIX = "sqlite:///"
@@ -34,13 +35,9 @@ def sqlite_path(url: str) -> Path | None:
     return Path(name).expanduser().absolute()
 
 
-def spool_folder(store: Store) -> Path:
-    if store.spool_dir is not None:
-        return store.spool_dir.absolute()
-    if path := sqlite_path(store.url.get_secret_value()):
-        return default_spool_folder(path)
-    return Path("tokenweir-spool").absolute()
-
-
-def default_spool_folder(ledger_path: Path) -> Path:
-    return ledger_path.with_name(f"{ledger_path.name}-spool")
+def spool_for(ledger: Ledger, folder: Path | None) -> Spool:
+    """The ledger's spool: in `folder` if that is given, else beside its file or in the working directory."""
+    if ledger.is_shared:
+        return Spool((folder or Path("tokenweir-spool")).absolute(), ledger.location)
+    folder = (folder or Path(f"{ledger.location}-spool")).absolute()
+    return Spool(folder, os.path.relpath(ledger.location, folder))  # the two can be moved together

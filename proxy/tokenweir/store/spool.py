@@ -2,12 +2,15 @@
 
 The spool is a small SQLite file, so workers can share it and any of them can replay what another left.
 Batches are replayed oldest first under their writer and number, which makes a second replay do nothing.
+Each store has a file of its own, so proxies on different stores can share the folder.
 """
 
 import asyncio
 import contextlib
+import hashlib
 import logging
 import math
+import operator
 import secrets
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -16,8 +19,9 @@ from pathlib import Path
 import orjson
 
 from tokenweir.errors import ConfigError
-from tokenweir.store.entries import Batch, Entry, Settlement
-from tokenweir.store.ledger import Ledger, newer_format
+from tokenweir.money import format_usd
+from tokenweir.store.entries import TOTAL_COLUMNS, Batch, Entry, Settlement, all_counts
+from tokenweir.store.ledger import DIMENSIONS, Ledger, newer_format
 from tokenweir.store.timing import within
 
 log = logging.getLogger(__name__)
@@ -26,6 +30,7 @@ FORMAT = 1
 _SCHEMA = """CREATE TABLE IF NOT EXISTS batches (
     id INTEGER PRIMARY KEY, writer TEXT NOT NULL, number INTEGER NOT NULL, charges INTEGER NOT NULL,
     settlements BLOB NOT NULL, UNIQUE (writer, number))"""
+_UNCLAIMED_NAME = "spool.db"  # any store's to take: earlier versions write it, and operators can rename to it
 _BATCHES_PER_READ = 200
 _DISK_ERRORS = (OSError, sqlite3.Error, ConfigError, orjson.JSONDecodeError)
 
@@ -33,11 +38,13 @@ _DISK_ERRORS = (OSError, sqlite3.Error, ConfigError, orjson.JSONDecodeError)
 class Spool:
     """Batches of settlements that wait for the store, on disk or, if the disk refuses, in memory."""
 
-    def __init__(self, folder: Path) -> None:
-        self._path = folder / "spool.db"
+    def __init__(self, folder: Path, store_name: str) -> None:
+        self.unsaved: list[Batch] = []  # in memory alone
+        self._store_name = store_name
+        self._path = folder / f"spool-{hashlib.sha256(store_name.encode()).hexdigest()[:16]}.db"
+        self._replayed_paths = (folder / _UNCLAIMED_NAME, self._path)
         self._writer = secrets.token_hex(8)
         self._number = 0
-        self._unsaved: list[Batch] = []
         self._saved_charges = 0
         self._has_saved = False
         self._last_complaint = ""
@@ -45,34 +52,59 @@ class Spool:
 
     @property
     def charges(self) -> int:
-        return self._saved_charges + sum(map(_count_charges, self._unsaved))
+        return self._saved_charges + sum(map(_count_charges, self.unsaved))
 
     def add(self, settlements: list[Entry]) -> None:
         """Take settlements that were never sent."""
         self._number += 1
-        self._unsaved.append(Batch(self._writer, self._number, settlements))
+        self.unsaved.append(Batch(self._writer, self._number, settlements))
 
     def add_sent(self, batch: Batch) -> None:
         """Take settlements that the store may have applied."""
-        self._unsaved.append(batch)
+        self.unsaved.append(batch)
 
     async def save(self) -> None:
         """Write what was added. If the disk refuses, it stays in memory and is replayed from there."""
         async with self._lock:
-            if not (batches := self._unsaved[:]):
+            if not (batches := self.unsaved[:]):
                 return
             try:
                 await asyncio.to_thread(self._insert, batches)
             except _DISK_ERRORS as error:
                 self._complain("written, so charges wait in memory and a restart would lose them", error)
                 return
-            del self._unsaved[: len(batches)]
+            del self.unsaved[: len(batches)]
             self._saved_charges += sum(map(_count_charges, batches))
             self._has_saved = True
 
     async def recount(self) -> None:
         """Count what other workers and earlier runs have left too."""
         await self._oldest()
+
+    async def warn_of_others(self) -> None:
+        """Names the other stores whose charges wait in the folder: one may be this store's old address."""
+        for path in self._path.parent.glob("spool-*.db"):
+            if path != self._path:
+                with contextlib.suppress(*_DISK_ERRORS):
+                    await asyncio.to_thread(_warn_if_waiting, path)
+
+    def log_unsaved(self) -> int:
+        """Logs what the charges that are in memory alone add up to, and returns their number."""
+        sums: dict[tuple[str, str], list[int]] = {}
+        for entry in (entry for batch in self.unsaved for entry in batch.entries):
+            if entry.kind == "settle" and entry.counts:
+                before = sums.get((entry.day, entry.row), all_counts(()))
+                sums[entry.day, entry.row] = list(map(operator.add, before, all_counts(entry.counts)))
+        for (day, row), counts in sums.items():
+            named = dict(zip((*DIMENSIONS, *TOTAL_COLUMNS), (day, *row.split("\t"), *counts), strict=True))
+            log.error("Unsaved: %s", orjson.dumps(named | {"cost_usd": format_usd(counts[6])}).decode())
+        if charges := sum(map(_count_charges, self.unsaved)):
+            log.error(
+                "Neither the store nor the spool %s would take %d charges, which are lost.",
+                self._path,
+                charges,
+            )
+        return charges
 
     async def replay(
         self,
@@ -98,22 +130,25 @@ class Spool:
         async with self._lock:
             saved: list[Batch] = []
             try:
-                if self._path.exists():
-                    saved, self._saved_charges = await asyncio.to_thread(self._select)
+                found = [
+                    await asyncio.to_thread(_select, path) for path in self._replayed_paths if path.exists()
+                ]
+                saved = [batch for batches, _ in found for batch in batches]
+                self._saved_charges = sum(charges for _, charges in found)
             except _DISK_ERRORS as error:
                 self._complain("read", error)
                 if self._has_saved:  # a later batch would make the store ignore the earlier ones
                     return []
-            return saved or self._unsaved[:_BATCHES_PER_READ]
+            return saved or self.unsaved[:_BATCHES_PER_READ]
 
     async def _remove(self, batches: list[Batch]) -> bool:
         """Forget batches that the store has applied, and say whether that worked."""
         stamps = {(batch.writer, batch.number) for batch in batches}
         async with self._lock:
-            self._unsaved = [batch for batch in self._unsaved if (batch.writer, batch.number) not in stamps]
+            self.unsaved = [batch for batch in self.unsaved if (batch.writer, batch.number) not in stamps]
             try:
-                if self._path.exists():
-                    await asyncio.to_thread(self._delete, stamps)
+                for path in filter(Path.exists, self._replayed_paths):
+                    await asyncio.to_thread(_delete, path, stamps)
             except _DISK_ERRORS as error:
                 self._complain("cleared", error)
                 return False
@@ -129,31 +164,51 @@ class Spool:
         rows = [
             (each.writer, each.number, _count_charges(each), orjson.dumps(each.entries)) for each in batches
         ]
-        with self._open() as connection:
+        with _open(self._path) as connection:
             connection.executemany("INSERT OR IGNORE INTO batches VALUES (NULL, ?, ?, ?, ?)", rows)
+            connection.execute("CREATE TABLE IF NOT EXISTS store (name TEXT PRIMARY KEY)")
+            connection.execute("INSERT OR IGNORE INTO store VALUES (?)", (self._store_name,))
 
-    def _select(self) -> tuple[list[Batch], int]:
-        with self._open() as connection:
-            query = "SELECT writer, number, settlements FROM batches ORDER BY id LIMIT ?"
-            rows = connection.execute(query, (_BATCHES_PER_READ,)).fetchall()
-            charges = connection.execute("SELECT total(charges) FROM batches").fetchone()[0]
-        return [Batch(writer, number, _parse(text)) for writer, number, text in rows], int(charges)
 
-    def _delete(self, stamps: set[tuple[str, int]]) -> None:
-        with self._open() as connection:
-            connection.executemany("DELETE FROM batches WHERE writer = ? AND number = ?", stamps)
+def _select(path: Path) -> tuple[list[Batch], int]:
+    """The oldest batches in a file, and the number of all its charges."""
+    with _open(path) as connection:
+        query = "SELECT writer, number, settlements FROM batches ORDER BY id LIMIT ?"
+        rows = connection.execute(query, (_BATCHES_PER_READ,)).fetchall()
+        charges = connection.execute("SELECT total(charges) FROM batches").fetchone()[0]
+    return [Batch(writer, number, _parse(text)) for writer, number, text in rows], int(charges)
 
-    @contextlib.contextmanager
-    def _open(self) -> Iterator[sqlite3.Connection]:
-        with contextlib.closing(sqlite3.connect(self._path)) as connection, connection:
-            found = connection.execute("PRAGMA user_version").fetchone()[0]
-            if found > FORMAT:
-                raise newer_format("It", found, FORMAT)
-            if found == 0:
-                connection.execute("BEGIN IMMEDIATE")
-                connection.execute(_SCHEMA)
-                connection.execute(f"PRAGMA user_version = {FORMAT}")
-            yield connection
+
+def _delete(path: Path, stamps: set[tuple[str, int]]) -> None:
+    with _open(path) as connection:
+        connection.executemany("DELETE FROM batches WHERE writer = ? AND number = ?", stamps)
+
+
+def _warn_if_waiting(path: Path) -> None:
+    with _open(path) as connection:
+        store_name, charges = connection.execute("SELECT name, total(charges) FROM store, batches").fetchone()
+    if charges:
+        log.warning(
+            "%s has %d charges for another store, %s. If that is this store under an earlier address, "
+            "rename the file to %s, and they will be applied here.",
+            path,
+            charges,
+            store_name,
+            _UNCLAIMED_NAME,
+        )
+
+
+@contextlib.contextmanager
+def _open(path: Path) -> Iterator[sqlite3.Connection]:
+    with contextlib.closing(sqlite3.connect(path)) as connection, connection:
+        found = connection.execute("PRAGMA user_version").fetchone()[0]
+        if found > FORMAT:
+            raise newer_format("It", found, FORMAT)
+        if found == 0:
+            connection.execute("BEGIN IMMEDIATE")
+            connection.execute(_SCHEMA)
+            connection.execute(f"PRAGMA user_version = {FORMAT}")
+        yield connection
 
 
 def _count_charges(batch: Batch) -> int:

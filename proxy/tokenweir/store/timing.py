@@ -18,6 +18,7 @@ class Timing:
     report_deadline_seconds: float = 60  # for work that grows with the ledger
     maintenance_interval_seconds: float = 0.5
     lease_seconds: float = 45  # renewed once a third has passed
+    outage_grace_seconds: float = 5  # how long after an outage no hold lapses, so that its owner can renew it
     wait_poll_seconds: float = 0.05  # how soon a waiting call sees other replicas' settlements
 
 

@@ -87,6 +87,11 @@ function post.read(prefix, entry)
   return read_balances(prefix, entry.accounts, {'ok', 0, 0, 0})
 end
 
+function post.read_rate(prefix, entry)
+  local used = read_rate(prefix, entry.team, 'requests', entry.requests_per_minute)
+  return {'ok', 0, 0, used * 60 / entry.requests_per_minute}
+end
+
 function post.grant(prefix, entry)
   local account = entry.account
   local refusal = read_balances(prefix, {account}, {'unchanged', 0, 0, 0})

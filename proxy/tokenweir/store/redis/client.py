@@ -81,6 +81,13 @@ class Client:
             if not cursor:
                 return
 
+    async def read_scores(self, key: str) -> dict[str, float]:
+        """Read a sorted set of any size, in pieces."""
+        try:
+            return {member: score async for member, score in self._redis.zscan_iter(key, count=_SCAN_COUNT)}
+        except _FAILURES as error:
+            raise _store_error(error) from error
+
     async def ping_shards(self) -> None:
         if self.is_cluster:
             try:

@@ -11,6 +11,7 @@ from tokenweir.errors import ConfigError
 from tokenweir.store.entries import Account, Balance, Batch, Entry, LongHeld, Outcome, Reading, Verdict
 from tokenweir.store.ledger import LapseNotice, OwnerRow, StoredKey, Tenants, Totals, UsageQuery, newer_format
 from tokenweir.store.redis import reports
+from tokenweir.store.redis.batches import RedisBatches
 from tokenweir.store.redis.client import Client, Command, WrongCredentials
 from tokenweir.store.redis.key_details import RedisKeyDetails
 from tokenweir.store.redis.memberships import Memberships
@@ -37,6 +38,7 @@ class RedisLedger:
         self.memberships = Memberships(client)
         self.key_details = RedisKeyDetails(client)
         self.outbox = RedisOutbox(client)
+        self.batches = RedisBatches(client)
         self._has_answered = False
         self._unvisited: list[str] = []
 

@@ -8,6 +8,7 @@ short or run by all replicas at once, and it picks up what replicas with the old
 import math
 from collections.abc import Iterable, Mapping
 
+from tokenweir.store.entries import SessionAccount
 from tokenweir.store.ledger import Tenants
 from tokenweir.store.redis.client import Client, Command
 from tokenweir.store.redis.scripts import CARRY, MEMBERSHIPS, tenant_key
@@ -61,6 +62,14 @@ class Memberships:
             call: Command = (1, key, source, keep_seconds, *(item for pair in some for item in pair))
             await self._client.run(CARRY, [call])
 
+    async def carry_idle_times(
+        self, tenant: str, book: str, idle_at: Mapping[str, float], keep_seconds: float
+    ) -> None:
+        """Says when each session of a book will have been idle for too long, unless a later time is known."""
+        key = tenant_key(tenant, f"idle:{book}")
+        commands: list[Command] = [("ZADD", key, "GT", at, member) for member, at in idle_at.items()]
+        await self._client.call_all([*commands, ("EXPIRE", key, int(keep_seconds))])
+
     async def _carry_moved(self, tenants: Tenants, now: float) -> None:
         self._carried_at = now
         for team, former in [
@@ -71,8 +80,12 @@ class Memberships:
             for account in tenants.own_accounts(team, now):
                 book = f"book:{account.book}"
                 sums = await self._own_sums(tenant_key(former, book))
-                key = tenant_key(tenants.tenant_of_team(team), book)
-                await self.carry(f"tenant:{former}", key, sums, account.keep_until, now)
+                tenant, keep_until = tenants.tenant_of_team(team), account.keep_until
+                if sums and isinstance(account, SessionAccount):
+                    keep_until = int(now) + account.idle_seconds
+                    idle_at = await self._client.read_scores(tenant_key(former, f"idle:{account.book}"))
+                    await self.carry_idle_times(tenant, account.book, idle_at, keep_until - now)
+                await self.carry(f"tenant:{former}", tenant_key(tenant, book), sums, keep_until, now)
 
     async def _own_sums(self, key: str) -> dict[str, int]:
         """Spend and top-ups, less what other tenants gave, which would otherwise come back doubled."""

@@ -39,6 +39,9 @@ def _joined(*names: str) -> Script:
 
 BATCH = _joined("books", "decide", "holds", "batch")
 LAPSES = _joined("books", "decide", "holds", "lapses")
+ADOPT_HOLD = _joined("books", "decide", "holds", "adopt_hold")
 CARRY = _joined("carry")
 KEY = _joined("key")
 OUTBOX = _joined("outbox")
+OWNED = _joined("owned")
+OPEN_BATCHES = _joined("open_batches")

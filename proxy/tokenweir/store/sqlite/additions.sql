@@ -47,3 +47,16 @@ CREATE TABLE IF NOT EXISTS deliveries (
 CREATE INDEX IF NOT EXISTS deliveries_by_due ON deliveries (webhook, due_at) WHERE due_at IS NOT NULL;
 
 CREATE INDEX IF NOT EXISTS deliveries_by_expiry ON deliveries (keep_until);
+
+-- Each team's batches and files, and the uploads that have begun.
+CREATE TABLE IF NOT EXISTS batch_objects (
+    scope TEXT NOT NULL,
+    id TEXT NOT NULL,
+    record TEXT NOT NULL,
+    created_at REAL NOT NULL,
+    expires_at REAL NOT NULL,
+    PRIMARY KEY (scope, id)
+);
+
+-- The batches that are still to be charged.
+CREATE TABLE IF NOT EXISTS open_batches (key TEXT PRIMARY KEY, record TEXT NOT NULL, due_at REAL NOT NULL);

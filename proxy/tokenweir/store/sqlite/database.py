@@ -73,6 +73,7 @@ def prune(connection: sqlite3.Connection, now: float) -> None:
     expired = connection.execute("SELECT key FROM owners WHERE expires_at < ?", (now,))
     _delete_in_steps(connection, "DELETE FROM owners WHERE key = ?", expired.fetchall())
     for table, column, seconds in (
+        ("batch_objects", "expires_at", 0),
         ("lapsed_holds", "lapsed_at", MEMORY_SECONDS),
         ("lapse_notices", "due_at", MEMORY_SECONDS),
         ("writers", "seen_at", MEMORY_SECONDS),

@@ -27,6 +27,7 @@ from tokenweir.store.ledger import (
     UsageQuery,
 )
 from tokenweir.store.sqlite import database, reports
+from tokenweir.store.sqlite.batches import SqliteBatches
 from tokenweir.store.sqlite.key_details import SqliteKeyDetails
 from tokenweir.store.sqlite.outbox import SqliteOutbox
 from tokenweir.store.sqlite.transaction import Transaction
@@ -55,6 +56,7 @@ class SqliteLedger:
         self.charges_lapses = True
         self.key_details = SqliteKeyDetails(self.in_thread)
         self.outbox = SqliteOutbox(self.in_thread)
+        self.batches = SqliteBatches(self.in_thread)
         self._path = path
         self._thread = ThreadPoolExecutor(1, "tokenweir-ledger")
         self._background: sqlite3.Connection | None = None  # used by the thread alone
@@ -104,9 +106,7 @@ class SqliteLedger:
         )
 
     async def top_ups(self, owner: str, tenant: str, team: str) -> list[str]:
-        return [
-            record for (record,) in await self._query("SELECT record FROM top_ups WHERE owner = ?", owner)
-        ]
+        return [record for (record,) in await self.query("SELECT record FROM top_ups WHERE owner = ?", owner)]
 
     async def claim_lapses(self, now: float) -> list[LapseNotice]:
         query = f"SELECT text FROM lapse_notices WHERE due_at <= ? ORDER BY due_at LIMIT {NOTICES_PER_CLAIM}"
@@ -132,10 +132,10 @@ class SqliteLedger:
         await self._on_loop(forget)
 
     async def teams(self) -> list[str]:
-        return [team for (team,) in await self._query(_TEAMS)]
+        return [team for (team,) in await self.query(_TEAMS)]
 
     async def keys(self) -> list[StoredKey]:
-        return [StoredKey(*row) for row in await self._query("SELECT * FROM issued_keys")]
+        return [StoredKey(*row) for row in await self.query("SELECT * FROM issued_keys")]
 
     async def add_key(self, key: StoredKey) -> None:
         await self._change_keys("INSERT OR IGNORE INTO issued_keys VALUES (?, ?, ?, ?, ?)", astuple(key))
@@ -162,22 +162,8 @@ class SqliteLedger:
         return await self._on_loop(read)
 
     async def all_owners(self, now: float) -> list[OwnerRow]:
-        rows = await self._query("SELECT * FROM owners")
+        rows = await self.query("SELECT * FROM owners")
         return [owner for owner in map(OwnerRow._make, rows) if owner.expires_at > now]
-
-    async def ledger_id(self) -> str:
-        return str((await self._query("SELECT value FROM meta WHERE name = 'ledger_id'"))[0][0])
-
-    async def accounts(self) -> list[tuple[str, str, int, int, int]]:
-        """Book, member, spent, granted and `keep_until` of every budget's account."""
-        return await self._query(
-            "SELECT book, member, spent, granted, keep_until FROM accounts WHERE book NOT LIKE '%:calls'"
-        )
-
-    async def holds(self) -> int:
-        """How many calls are in flight."""
-        query = "SELECT count(*) FROM holds WHERE id NOT IN (SELECT id FROM long_holds)"
-        return int((await self._query(query))[0][0])
 
     async def close(self) -> None:
         connection, self._connection = self._connection, None
@@ -208,7 +194,7 @@ class SqliteLedger:
 
         await self._on_loop(charge)
 
-    async def _query(self, query: str, *values: object) -> list[Any]:
+    async def query(self, query: str, *values: object) -> list[Any]:
         return await self.in_thread(lambda connection: connection.execute(query, values).fetchall())
 
     async def _change_keys(self, statement: str, values: tuple[object, ...]) -> None:

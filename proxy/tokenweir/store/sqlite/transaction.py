@@ -56,6 +56,9 @@ class Transaction:
             return self._settle(entry)
         if entry.kind == "read":
             return Outcome(self._books.read(entry.accounts))
+        if entry.kind == "read_rate":
+            used = self._books.used(entry.team, "requests", entry.requests_per_minute)
+            return Outcome([], wait_seconds=used * 60 / entry.requests_per_minute)
         if entry.kind == "renew":
             self._holds.renew(entry)
             return Outcome([])

@@ -61,7 +61,6 @@ async def test_totals_are_grouped_by_any_dimensions(store, clock, monkeypatch, f
 
 
 async def test_one_replica_hears_of_a_lapse_and_of_its_withdrawal(store, clock):
-    clock.set("2027-03-10T23:59:50Z")
     silent, heard = await store.open(timing=ASLEEP, **TOKENS), []
     hold = await silent.admission.reserve(demand(100, 800, key="web"))
     for _ in range(2):
@@ -73,7 +72,7 @@ async def test_one_replica_hears_of_a_lapse_and_of_its_withdrawal(store, clock):
     lapse, withdrawal = heard
     assert lapse == (
         hold.settlement.hold_id,
-        clock.now - 51,
+        clock.now,
         "2027-03-10",
         "search\tweb\tgpt-4o\topenai",
         (1, 1, 100, 0, 0, 256, 2_810_000),

@@ -43,7 +43,7 @@ class Budgets:
         self.admission = AdmissionControl(self.store, self._accounts)
         self.long_holds = LongHolds(self.store, self._accounts, self.admission)
         self.request_rate = RequestRate(self.store, self._accounts)
-        self.lapses = Lapses(self.store, self._accounts)
+        self.lapses = Lapses(self.store)
         self.balances = Balances(self.store, self._accounts)
         self._maintenance = Maintenance(self.store, self._accounts, self.admission, self.keys, self.lapses)
         self._is_closed = False

@@ -22,7 +22,9 @@ _FOCUS_COLUMNS = (
     *("BilledCost", "BillingAccountId", "BillingAccountName", "BillingCurrency"),
     *("BillingPeriodEnd", "BillingPeriodStart"),
     *("ChargeCategory", "ChargeClass", "ChargeDescription", "ChargeFrequency"),
-    *("ChargePeriodEnd", "ChargePeriodStart", "ConsumedQuantity", "ConsumedUnit"),
+    *("ChargePeriodEnd", "ChargePeriodStart"),
+    "CommitmentDiscountStatus",  # always null, but the rules for ConsumedQuantity refer to it
+    *("ConsumedQuantity", "ConsumedUnit"),
     *("ContractedCost", "EffectiveCost", "InvoiceId", "InvoiceIssuerName", "ListCost"),
     *("PricingQuantity", "PricingUnit", "ProviderName", "PublisherName"),
     *("ServiceCategory", "ServiceName", "ServiceSubcategory", "SubAccountId", "SubAccountName", "Tags"),

@@ -1,8 +1,8 @@
 """The result of counting a prompt, and the contracts that counters and vocabularies meet."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from tokenweir.catalog.model import Model
@@ -25,6 +25,13 @@ def sum_estimates(estimates: Iterable[Estimate]) -> Estimate:
     return Estimate(tokens, margin_tokens)
 
 
+def note_reasoning(reasoning: dict[int, Estimate], at: int, tokens: float, margin_tokens: float) -> None:
+    """Adds a block of reasoning to its message's figures, unless the provider leaves it out."""
+    if tokens:
+        known_tokens, known_margin_tokens = reasoning.get(at, (0, 0))
+        reasoning[at] = Estimate(known_tokens + round(tokens), known_margin_tokens + round(margin_tokens))
+
+
 @dataclass(slots=True)
 class Count:
     """The input tokens of one request, in all and by part."""
@@ -38,6 +45,8 @@ class Count:
     system_tokens: int = 0  # system text, whether beside the conversation or in it
     tool_tokens: int = 0  # tool definitions and the output schema
     media_tokens: int = 0
+    # The part of a message's tokens and of the margin that is reasoning sent back, by the message's position.
+    reasoning: Mapping[int, Estimate] = field(default_factory=dict)
 
     @property
     def ceiling_tokens(self) -> int:

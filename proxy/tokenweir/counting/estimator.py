@@ -17,7 +17,7 @@ import orjson
 from tokenweir.catalog.generation import Generation, Version
 from tokenweir.catalog.model import Model
 from tokenweir.counting.cache import CachedCount
-from tokenweir.counting.count import Count
+from tokenweir.counting.count import Count, Estimate, note_reasoning
 from tokenweir.counting.media import media_tokens, unknown_tokens
 from tokenweir.jsoncodec import encode
 from tokenweir.prompt import Json, Media, Message, Part, Prompt, Text, Thinking, ToolCall, ToolResult, Unknown
@@ -92,6 +92,7 @@ class Estimator(ABC, Generic[T]):
         self.terms = constants.terms
         self.margin_tokens = 0.0  # beyond the percentage that every request gets
         self.media_tokens = 0
+        self._reasoning: dict[int, Estimate] = {}
         self._message_at = 0
 
     @abstractmethod
@@ -123,7 +124,14 @@ class Estimator(ABC, Generic[T]):
         relative_margin = self.terms["margin_share"] * (total - self.media_tokens)
         margin_tokens = math.ceil(max(self.terms["least_margin"], relative_margin) + self.margin_tokens)
         return Count(
-            total, margin_tokens, False, sizes, system_tokens + beside_tokens, tool_tokens, self.media_tokens
+            total,
+            margin_tokens,
+            False,
+            sizes,
+            system_tokens + beside_tokens,
+            tool_tokens,
+            self.media_tokens,
+            self._reasoning,
         )
 
     def _conversation(self) -> tuple[list[int], int]:
@@ -184,7 +192,9 @@ class Estimator(ABC, Generic[T]):
             elif isinstance(part, ToolResult):
                 total += self.result(part)
             elif isinstance(part, Thinking):
-                total += self.thinking(part)
+                margin_before = self.margin_tokens
+                total += (tokens := self.thinking(part))
+                note_reasoning(self._reasoning, self._message_at, tokens, self.margin_tokens - margin_before)
             elif isinstance(part, Media):
                 tokens = self.with_margin(*media_tokens(part, self.model))
                 self.media_tokens += round(tokens)

@@ -5,6 +5,7 @@
 
 import asyncio
 import contextlib
+import os
 import pickle
 import signal
 import socket
@@ -59,7 +60,7 @@ class Channel:
             await self._writer.wait_closed()
 
 
-async def start_child(module: str) -> tuple[subprocess.Popen[bytes], Channel]:
+async def start_child(module: str, hash_seed: int | None = None) -> tuple[subprocess.Popen[bytes], Channel]:
     """Run the module's `main`. uvloop would fork for this, and stop the loop for 100 ms."""
     ours, theirs = socket.socketpair()
     with theirs:
@@ -68,6 +69,7 @@ async def start_child(module: str) -> tuple[subprocess.Popen[bytes], Channel]:
                 # -P keeps the working directory off the import path.
                 (sys.executable, "-P", "-c", f"from {module} import main; main()", str(theirs.fileno())),
                 stdin=subprocess.DEVNULL,
+                env=None if hash_seed is None else os.environ | {"PYTHONHASHSEED": str(hash_seed)},
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # Ctrl-C goes to the parent, which ends its children in good order
             )

@@ -1,6 +1,7 @@
 """Threads and side processes for work that would stall the event loop. No team can take them all."""
 
 import asyncio
+import secrets
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -24,7 +25,8 @@ class Offload:
 
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(_THREADS, "tokenweir-count")
-        self._processes = [SideProcess() for _ in range(_PROCESSES)]
+        hash_seed = 1 + secrets.randbelow(2**32 - 1)
+        self._processes = [SideProcess(hash_seed) for _ in range(_PROCESSES)]
         # Last in, first out: the process that was used last has the warmest count cache.
         self._idle = asyncio.LifoQueue[SideProcess]()
         for process in self._processes:

@@ -37,6 +37,7 @@ class PlanMessage(NamedTuple):
 class SideProcess:
     """The parent's handle on a side process, which starts with its first job, and again if it dies."""
 
+    hash_seed: int  # the same for all of one parent's, so that their outlines of a conversation compare
     _child: tuple[subprocess.Popen[bytes], Channel] | None = None
     _config: Config | None = None
 
@@ -64,7 +65,7 @@ class SideProcess:
         if self._child is not None and self._child[0].poll() is not None:
             await self.stop()
         if self._child is None:
-            self._child, self._config = await start_child(__name__), None
+            self._child, self._config = await start_child(__name__, self.hash_seed), None
         return self._child[1]
 
     async def _answer(self, channel: Channel) -> _T | Refusal:

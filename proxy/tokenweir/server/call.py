@@ -13,6 +13,7 @@ from tokenweir.auth.authenticator import NOBODY, Principal
 from tokenweir.budgets.admission import Hold
 from tokenweir.budgets.demand import Caller, Remaining
 from tokenweir.config import Limits, UpstreamApi, Vendor
+from tokenweir.conversations.diagnosis import CacheMiss
 from tokenweir.errors import Refusal
 from tokenweir.planning.plan import Plan
 from tokenweir.planning.targets import Target
@@ -21,6 +22,7 @@ from tokenweir.server.attempt import Attempt
 from tokenweir.server.gateway import Gateway, Setup
 from tokenweir.server.phases import Phase
 from tokenweir.store.entries import Settlement
+from tokenweir.telemetry.record import ToolSpend
 from tokenweir.upstreams.headers import without_parameter
 from tokenweir.upstreams.hosts import UpstreamRequest
 
@@ -40,8 +42,8 @@ class Call:
     gateway: Gateway
     setup: Setup  # a reload does not change it
     request: web.Request
+    started_at: float  # seconds since the epoch
     request_id: str = field(default_factory=_new_request_id)
-    started_at: float = field(default_factory=time.time)
     started: float = field(default_factory=time.monotonic)
     phase: Phase = phases.PREPARING
     caller_left: bool = False
@@ -65,6 +67,8 @@ class Call:
     attempts: list[Attempt] = field(default_factory=list)
     unmetered_upstream: str | None = None
     overhead_seconds: float | None = None
+    cache_miss: CacheMiss | None = None
+    tools: ToolSpend | None = None
 
     status: int | None = None
     response: web.StreamResponse | None = None  # once the caller has had its first byte

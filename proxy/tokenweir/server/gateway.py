@@ -1,6 +1,7 @@
 """What all calls of one process share, from start-up to shutdown."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from tokenweir.auth.issued_keys import IssuedKeys
 from tokenweir.budgets.lapses import Lapse
 from tokenweir.budgets.service import Budgets
 from tokenweir.config import Config
+from tokenweir.conversations.memory import ConversationMemory
 from tokenweir.counting.counters import Counters
 from tokenweir.errors import Code, Refusal
 from tokenweir.planning.plan import Quirks
@@ -66,6 +68,7 @@ class Gateway:
 
     def __init__(self, config: Config, write_records: Callable[[list[CallRecord]], None]) -> None:
         self._first_config = config
+        self.clock: Callable[[], float] = time.time
         self.budgets = Budgets(config)
         self.records = RecordBatcher(write_records)
         self.request_bodies = RequestBodies()
@@ -73,6 +76,7 @@ class Gateway:
         self.owners = Owners(self.budgets.store)
         self.health = TargetHealth()
         self.response_sizes = Recent[int](100_000)  # the tokens behind each `previous_response_id`
+        self.conversations = ConversationMemory()
         self.quirks = Recent[Quirks](4096)
         self.offload = Offload()
         self.calls = Tasks()

@@ -78,6 +78,14 @@ class Metrics:
         )
         self._cost = labelled_counter("cost_usd", "Dollars charged.", spender)
         self._savings = labelled_counter("cache_savings_usd", "Dollars that cache reads saved.", spender)
+        self._misses = labelled_counter(
+            "cache_miss_usd",
+            "Dollars paid again for input that a cache could have served.",
+            (*spender, "cause"),
+        )
+        self._marked = labelled_counter(
+            "cache_marked_requests", "Requests that the proxy gave cache marks.", spender
+        )
         self._estimates = labelled_counter(
             "estimated_charges", "Charges made without a provider's usage.", spender
         )
@@ -130,6 +138,10 @@ class Metrics:
         if forwarding and forwarding.trim_reasons:
             sums[self._trims(team, model)] += 1
             sums[self._trimmed(team, model)] += forwarding.trimmed_tokens
+        if forwarding and forwarding.cache_marks:
+            sums[self._marked(team, model)] += 1
+        if miss := record.cache_miss:
+            sums[self._misses(team, model, miss.cause)] += (miss.nano_usd or 0) / NANO_PER_USD
         if record.waited_seconds:
             self._wait.observe(record.waited_seconds)
         if record.overhead_seconds is not None:

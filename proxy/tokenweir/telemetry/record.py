@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from tokenweir.conversations.diagnosis import CacheMiss
 from tokenweir.money import format_usd
 from tokenweir.prompt import Json
 from tokenweir.store.entries import Settlement
@@ -37,6 +38,7 @@ class Forwarding(NamedTuple):
     trim_reasons: tuple[str, ...] = ()
     trimmed_tokens: int = 0
     trimmed_messages: int = 0
+    cache_marks: int = 0  # that the proxy added
 
 
 class Spend(NamedTuple):
@@ -49,6 +51,16 @@ class Spend(NamedTuple):
     count_ratio: float | None  # billed input over counted input, where that says how good the count was
     is_priced: bool = True
     token_costs: TokenCosts | None = None
+
+
+class ToolSpend(NamedTuple):
+    """The tools that a call offered, what their definitions cost it, and which have been called."""
+
+    names: tuple[str, ...]
+    ends: tuple[int, ...]  # the tokens up to the end of each
+    nano_usd: int  # for all of them
+    called: frozenset[str]  # in its history or its reply; and those that cannot be judged
+    looping: str | None  # the tool of a call that the conversation keeps repeating
 
 
 class AttemptRecord(NamedTuple):
@@ -104,6 +116,8 @@ class CallRecord(NamedTuple):
     received: Received | None = None
     forwarding: Forwarding | None = None
     spend: Spend | None = None
+    cache_miss: CacheMiss | None = None
+    tools: ToolSpend | None = None
     settlements: tuple[Settlement, ...] = ()  # exactly what the ledger was told
 
     duration_seconds: float = 0
@@ -153,6 +167,7 @@ class CallRecord(NamedTuple):
         if forwarding := self.forwarding:
             line["counted_tokens"] = forwarding.tokens
             line["output_cap"] = forwarding.output_cap
+            line["cache_marks"] = forwarding.cache_marks or None
             if forwarding.trim_reasons:
                 line["trimmed_tokens"] = forwarding.trimmed_tokens
                 line["trimmed_messages"] = forwarding.trimmed_messages
@@ -165,4 +180,11 @@ class CallRecord(NamedTuple):
             line["cost_usd"] = format_usd(spend.cost_nano_usd) if spend.is_priced else None
             line["unpriced"] = not spend.is_priced or None
             line["estimated"] = spend.estimated
+        if miss := self.cache_miss:
+            line["cache_miss"] = miss.cause
+            line["cache_miss_place"] = miss.place
+            line["cache_miss_tokens"] = miss.lost_tokens
+            line["cache_miss_usd"] = None if miss.nano_usd is None else format_usd(miss.nano_usd)
+        if self.tools:
+            line["looping_tool"] = self.tools.looping
         return {name: value for name, value in line.items() if value is not None}

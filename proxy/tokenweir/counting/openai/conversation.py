@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from tokenweir.counting.count import Estimate
+from tokenweir.counting.count import Estimate, note_reasoning
 from tokenweir.counting.media import media_tokens
 from tokenweir.counting.openai.definitions import added_tool_tokens, answer_heading_tokens
 from tokenweir.counting.openai.framing import MESSAGE_TOKENS
@@ -60,6 +60,7 @@ class MessageCounter:
         )
         self._batch_size = self._results_due = 0
         self._reasoning_from: int | None = None
+        self.reasoning: dict[int, Estimate] = {}
 
     def message_tokens(self) -> list[int]:
         tokens, assistant_tokens = self._running.tokens, self._assistant_tokens
@@ -100,7 +101,9 @@ class MessageCounter:
             elif isinstance(part, ToolResult):
                 total += self._result_tokens(part)
             elif isinstance(part, Thinking):
-                total += self._reasoning_tokens(part, raw, at)
+                margin_before = running.margin_tokens
+                total += (tokens := self._reasoning_tokens(part, raw, at))
+                note_reasoning(self.reasoning, at, tokens, running.margin_tokens - margin_before)
             elif not (isinstance(part, Text) and not part.text):
                 content.append(part)
         if calls:

@@ -89,13 +89,14 @@ def count_as_openai(prompt: Prompt, model: Model, tokens: TextTokens) -> Count:
 
 
 def _count_conversation(prompt: Prompt, running: RunningCount) -> Count:
-    sizes = MessageCounter(prompt, running).message_tokens()
+    messages = MessageCounter(prompt, running)
+    sizes = messages.message_tokens()
     beside = MESSAGE_TOKENS + content_tokens(prompt.system, running) if prompt.system else 0
     within = sum([sizes[at] for at, message in enumerate(prompt.messages) if message.role == "system"])
     definitions = definition_tokens(prompt, running)
     running.margin_tokens += _option_margin_tokens(prompt)
     total = sum(sizes) + beside + definitions + running.framing.reply_tokens
-    return Count(total, 0, False, sizes, beside + within, definitions)
+    return Count(total, 0, False, sizes, beside + within, definitions, reasoning=messages.reasoning)
 
 
 def _option_margin_tokens(prompt: Prompt) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from aiohttp import web
 
 from tokenweir.admin.access import guard
+from tokenweir.admin.explain_routes import ExplainRoutes
 from tokenweir.admin.ledger_routes import LedgerRoutes
 from tokenweir.admin.monitoring import Monitoring
 from tokenweir.admin.overview import Overview
@@ -25,6 +26,7 @@ def admin_app(
     history = History(lambda: gateway.setup.config, telemetry.history.writer if telemetry.history else None)
     guarded = web.Application(middlewares=[guard(gateway)])
     guarded.add_routes(HistoryRoutes(gateway, history).routes())
+    guarded.add_routes(ExplainRoutes(gateway, history).routes())
     guarded.add_routes(LedgerRoutes(gateway).routes())
     guarded.add_routes(Overview(gateway, telemetry, loads, notice).routes())
     guarded.add_routes(playground.routes())

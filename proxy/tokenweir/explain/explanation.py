@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -16,6 +16,7 @@ from tokenweir.prompt import Json
 MOVERS_OF_EACH_KIND = 5
 
 _DEFAULT_LENGTH = timedelta(days=7)  # so that both periods have the same weekdays
+_EARLIEST = datetime(1000, 1, 1, tzinfo=UTC)  # so that no default is out of a date's range
 _MOST_TELLING_FIRST = ("user", "tag", "session", "key", "team", "model")
 
 
@@ -40,7 +41,7 @@ class Periods(NamedTuple):
         end = end or now
         start = start or end - _DEFAULT_LENGTH
         before_end = before_end or start
-        before_start = before_start or before_end - (end - start)
+        before_start = before_start or before_end - min(end - start, before_end - _EARLIEST)
         for name, first, last in (("period", start, end), ("earlier period", before_start, before_end)):
             if first >= last:
                 raise Refusal(

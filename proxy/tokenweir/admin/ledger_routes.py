@@ -1,18 +1,15 @@
-"""The operators' routes: spend, top-ups, keys and daily totals."""
+"""The operators' routes: budgets, top-ups and keys."""
 
 import asyncio
-import zoneinfo
 from dataclasses import dataclass
-from datetime import date, datetime
 from decimal import Decimal
-from typing import Literal
 
 from aiohttp import web
 from pydantic import AwareDatetime, PositiveInt
 
 from tokenweir.admin.access import json_reply
 from tokenweir.admin.inputs import Input, validated
-from tokenweir.budgets import usage_report as report
+from tokenweir.budgets.usage_report import figures_json, report_days
 from tokenweir.jsoncodec import parse_request
 from tokenweir.server.gateway import Gateway
 
@@ -38,17 +35,9 @@ class _Expiry(Input):
     expires_at: AwareDatetime
 
 
-class _UsageQuery(Input):
-    start: date | None = None
-    end: date | None = None
-    team: str | None = None
-    by: str = ",".join(report.DIMENSIONS)
-    format: Literal["json", "csv"] = "json"
-
-
 @dataclass(slots=True)
 class LedgerRoutes:
-    """The handlers for budgets, top-ups, keys and usage."""
+    """The handlers for budgets, top-ups and keys."""
 
     gateway: Gateway
 
@@ -65,15 +54,16 @@ class LedgerRoutes:
             web.post("/teams/{team}/keys", self.issue_key),
             web.patch("/teams/{team}/keys/{name}", self.expire_key),
             web.delete("/teams/{team}/keys/{name}", self.revoke_key),
-            web.get("/usage", self.usage),
         ]
 
     async def teams(self, _: web.Request) -> web.Response:
-        budgets = self.gateway.budgets
-        first, today = self._month_so_far()
-        reports, rows = await budgets.balances.team_reports(), await budgets.balances.usage_rows(first, today)
-        totals = (await asyncio.to_thread(report.usage_json, rows, first, today, ("team",)))["rows"]
-        month = {row.pop("team"): row for row in totals}
+        balances = self.gateway.budgets.balances
+        first, today = report_days(None, None, self.gateway.setup.config.timezone)
+        reports, totals = (
+            await balances.team_reports(),
+            await balances.usage_totals(first, today, None, ("team",)),
+        )
+        month = {team: figures_json(counts) for (team,), counts in totals}
         return json_reply({"teams": [each | {"month_to_date": month.get(each["team"])} for each in reports]})
 
     async def team(self, request: web.Request) -> web.Response:
@@ -126,22 +116,6 @@ class LedgerRoutes:
         named = request.match_info
         await self.gateway.setup.issued_keys.revoke(named["team"], named["name"], request.query.get("id"))
         return web.Response(status=204)
-
-    async def usage(self, request: web.Request) -> web.Response:
-        query = validated(_UsageQuery, dict(request.query))
-        end = query.end or self._month_so_far()[1]
-        start, by = query.start or end.replace(day=1), report.parse_dimensions(query.by)
-        rows = await self.gateway.budgets.balances.usage_rows(start, end, query.team)
-        if query.format == "json":
-            return json_reply(await asyncio.to_thread(report.usage_json, rows, start, end, by))
-        headers = {"Content-Disposition": f'attachment; filename="usage-{start}-{end}.csv"'}
-        return web.Response(
-            text=await asyncio.to_thread(report.usage_csv, rows, by), content_type="text/csv", headers=headers
-        )
-
-    def _month_so_far(self) -> tuple[date, date]:
-        today = datetime.now(zoneinfo.ZoneInfo(self.gateway.setup.config.timezone)).date()
-        return today.replace(day=1), today
 
 
 async def members_reply(gateway: Gateway, kind: str, owner: str, request: web.Request) -> web.Response:

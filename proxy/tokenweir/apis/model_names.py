@@ -5,6 +5,7 @@ from urllib.parse import quote, unquote
 
 from tokenweir.apis.cloud_paths import VERTEX_ROOT
 from tokenweir.apis.fields import as_list, as_object, as_text
+from tokenweir.apis.media.forms import is_form
 from tokenweir.config import Vendor
 from tokenweir.errors import Refusal
 from tokenweir.jsoncodec import check_value_count, encode, parse_request, top_level
@@ -35,6 +36,16 @@ def renamed_path(path: str, name: str, is_for_azure: bool) -> str:
     return path[:start] + quote(name.removeprefix("models/"), safe="@+=,") + path[end:]
 
 
+def renamed_query(raw_query: str, parameter: str, name: str) -> str:
+    """The query with the model's name under `parameter`, and under no other."""
+    kept = [
+        each
+        for each in raw_query.split("&")
+        if unquote(each.partition("=")[0]) not in ("", "model", "deployment")
+    ]
+    return "&".join([*kept, f"{parameter}={quote(name, safe='')}"])
+
+
 def model_members(body: Json, vendor: Vendor, name: str) -> Json:
     """The top-level members to write so that a body names the model `name`."""
     if vendor == "bedrock":
@@ -54,16 +65,21 @@ def model_members(body: Json, vendor: Vendor, name: str) -> Json:
 
 def model_in_body(body: bytes, content_type: str, max_values: int) -> str:
     """The model that a JSON body or a multipart form names; empty if it names none."""
-    if _is_form(content_type):
-        field = _model_field(body, content_type)
-        return field[1].decode(errors="replace") if field else ""
+    if is_form(content_type):
+        return model_in_form(body, content_type)
     check_value_count(body, max_values)
     return as_text(top_level(body, ("model",)).get("model"))
 
 
+def model_in_form(form: bytes, content_type: str) -> str:
+    """Finds it even in a form that is broken or cut short."""
+    field = _model_field(form, content_type)
+    return field[1].decode(errors="replace") if field else ""
+
+
 def renamed_body(body: bytes, content_type: str, max_values: int, vendor: Vendor, name: str) -> bytes:
     """A JSON body or a multipart form with `name` in place of its model's. Any other body stays as it is."""
-    if _is_form(content_type):
+    if is_form(content_type):
         field = _model_field(body, content_type)
         return body[: field.start(1)] + name.encode() + body[field.end(1) :] if field else body
     check_value_count(body, max_values)
@@ -73,10 +89,6 @@ def renamed_body(body: bytes, content_type: str, max_values: int, vendor: Vendor
         return body
     changes = model_members(members, vendor, name) if "model" in members or vendor == "gemini" else None
     return encode(members | changes) if changes else body
-
-
-def _is_form(content_type: str) -> bool:
-    return content_type.lower().startswith("multipart/")
 
 
 def _model_field(form: bytes, content_type: str) -> re.Match[bytes] | None:

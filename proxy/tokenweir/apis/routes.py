@@ -12,7 +12,14 @@ from typing import Literal
 from urllib.parse import quote, unquote
 
 from tokenweir.apis import APIS
+from tokenweir.apis.batch_routes import BATCH_PATTERNS
 from tokenweir.apis.cloud_paths import BEDROCK_MODEL, VERTEX_ROOT, is_bedrock_path, is_vertex_path
+from tokenweir.apis.media.base import MediaApi
+from tokenweir.apis.media.images import Images
+from tokenweir.apis.media.realtime import Realtime
+from tokenweir.apis.media.rerank import Rerank
+from tokenweir.apis.media.speech import Speech
+from tokenweir.apis.media.transcription import Transcription
 from tokenweir.apis.openai_responses import OpenAiCompaction
 from tokenweir.apis.wire import WireApi
 from tokenweir.config import TeamSettings, UpstreamApi, Vendor
@@ -64,8 +71,19 @@ _FREE: tuple[tuple[str, str, Vendor | None], ...] = (  # None: the vendors share
     ("GET", r"/openai(?:/v1)?/models(?:/[^/]+)?", "openai"),
 )
 # These are metered for a team whose `allow_routes` has their group. The method is a pattern too.
-_GROUPED: tuple[tuple[str, str, RouteGroup], ...] = (
-    ("POST", f"{_OPENAI}/images(?:/generations|/edits|/variations)?", "images"),
+_GROUPED: tuple[tuple[str, str, RouteGroup, MediaApi | None], ...] = (
+    ("POST", f"{_OPENAI}/images/(?:generations|variations)", "images", Images(default_model="dall-e-2")),
+    ("POST", f"{_OPENAI}/images(?:/edits)?", "images", Images()),  # OpenRouter has the shorter path
+    ("POST", f"{_OPENAI}/audio/speech", "audio", Speech()),
+    ("POST", f"{_OPENAI}/audio/(?:transcriptions|translations)", "audio", Transcription()),
+    # xAI's take no model, and Deepgram's need none. A default gives `models` a name to price and route.
+    ("POST", "/v1/tts", "audio", Speech(default_model="tts")),
+    ("POST", "/v1/stt", "audio", Transcription(default_model="stt")),
+    ("POST", "/v1/speak", "audio", Speech(default_model="speak", names_model_in_query=True)),
+    ("POST", "/v1/listen", "audio", Transcription(default_model="listen", names_model_in_query=True)),
+    ("POST", "/v[12]/rerank", "rerank", Rerank()),
+    ("GET", "(?:/v1|/openai(?:/v1)?|/voice-live)/realtime", "realtime", Realtime(names_model_in_query=True)),
+    *((method, pattern, "batches", None) for method, pattern in BATCH_PATTERNS),
 )
 _PRESETS = {
     "conversations": ("* /v1/conversations", "* /v1/conversations/*"),
@@ -85,7 +103,7 @@ _PRESETS = {
 _REASONS = (
     ("batch", "Batches are billed after their request has ended, so they cannot be metered."),
     ("background", "A background response is billed after its request has ended, so it cannot be metered."),
-    ("realtime", "Realtime sessions are billed inside their own connection, so they cannot be metered."),
+    ("realtime", "This route lets a session's media go straight to the provider, so it cannot be metered."),
     ("", "tokenweir does not meter this route, and it could cost money."),
 )
 
@@ -102,10 +120,15 @@ class Route:
     model_name: str | None = None  # where the path names the model
     cloud: UpstreamApi | None = None  # if the path is Bedrock's or Vertex's own
     group: RouteGroup | None = None  # the word in `allow_routes` that has it metered
+    media_api: MediaApi | None = None  # which then becomes its `api`
 
     def without_cloud(self) -> "Route":
         """This route on a proxy that has no upstream in its cloud: one like any other that is not known."""
         return Route("other", self.method, unquote(self.path), _vendor_of(self.path))
+
+    @property
+    def is_known(self) -> bool:
+        return self.kind != "other" or self.group is not None
 
     @property
     def is_azure(self) -> bool:
@@ -136,9 +159,9 @@ class Route:
             return None
         if (known := find_route(self.method, self.path)).kind != "other":
             return f"No upstream serves this path. The operator can add one with api: {known.cloud}."
-        if find_route(self.method, f"/v1{self.path}").kind != "other":
+        if find_route(self.method, f"/v1{self.path}").is_known:
             return "This path lacks its version. End the client's base URL with /v1."
-        if find_route(self.method, re.sub(r"^/v1(beta)?(?=/v1)", "", self.path)).kind != "other":
+        if find_route(self.method, re.sub(r"^/v1(beta)?(?=/v1)", "", self.path)).is_known and not self.group:
             return "This path has its version twice. Remove it from the client's base URL."
         if self.method == "GET" and find_route("POST", self.path).kind == "metered":
             return "This route is metered as a POST, and not over a WebSocket. Use plain HTTP."
@@ -146,9 +169,10 @@ class Route:
 
     def _reason_and_remedy(self) -> str:
         if self.group:
+            entry = "files" if self.is_file_upload else f'"{self.method} {self.path}"'
             return (
                 f"This team may not use this route. To have it metered, add {self.group} to the team's "
-                f'allow_routes. To relay it unchecked, add "{self.method} {self.path}" to its pass_through.'
+                f"allow_routes. To relay it unchecked, add {entry} to its pass_through."
             )
         words = "background" if self.kind == "metered" else self.path.lower()
         reason = next(text for word, text in _REASONS if word in words)
@@ -177,9 +201,10 @@ def _route_of(method: str, path: str) -> Route:
     for free_method, pattern, vendor in _FREE:
         if method == free_method and (found := re.fullmatch(pattern, path)):
             return Route("free", method, path, vendor, None, found.groupdict().get("model"))
-    for methods, pattern, group in _GROUPED:
-        if re.fullmatch(methods, method) and re.fullmatch(pattern, path):
-            return Route("other", method, path, _vendor_of(path), group=group)
+    for methods, pattern, group, media_api in _GROUPED:
+        if re.fullmatch(methods, method) and (found := re.fullmatch(pattern, path)):
+            model_name = found.groupdict().get("model")
+            return Route("other", method, path, _vendor_of(path), None, model_name, None, group, media_api)
     return Route("other", method, path, _vendor_of(path))
 
 

@@ -18,6 +18,10 @@ class WireApi(ABC):
     reply: ClassVar[type[Reply]]
     conversation_field: ClassVar[str]
     cap_fields: ClassVar[tuple[str, ...]]  # top-level names under which a cap can come; the usual one first
+    is_media: ClassVar[bool] = False  # it is a `MediaApi`
+    is_session: ClassVar[bool] = False  # its request opens a WebSocket
+    streams_audio: ClassVar[bool] = False  # a reply of unknown length is passed on as it comes, unasked
+    has_early_output: ClassVar[bool] = True  # a stream that is silent for long has stalled
 
     @abstractmethod
     def read(self, body: Json) -> Prompt:
@@ -26,6 +30,10 @@ class WireApi(ABC):
     def for_request(self, body: Json, model_name: str) -> "WireApi":
         """The format of this body, on a route that takes several."""
         return self
+
+    def is_json(self, body: bytes, content_type: str) -> bool:
+        """Whether a request's body is to be read as JSON. Otherwise it is a form or a file."""
+        return True
 
     def items(self, body: Json) -> list[Any]:
         """The messages or inputs, unread."""

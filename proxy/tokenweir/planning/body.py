@@ -23,6 +23,7 @@ class UpstreamBody(NamedTuple):
     written: Json  # top-level members that the proxy sets, apart from the cap
     cap_field: str | None = None  # the only name under which the upstream reads a cap, if it has one
     count_request: CountRequest | None = None  # set if the estimate is too close to the limit to tell
+    model_parameter: str | None = None  # of the query, which is to have the model's name at the target
 
     @property
     def asks_for_usage(self) -> bool:

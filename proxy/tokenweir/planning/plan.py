@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tokenweir.apis.media.base import Expected
 from tokenweir.apis.wire import WireApi
 from tokenweir.catalog import Model, Surcharges
 from tokenweir.counting.count import Count
@@ -62,6 +63,7 @@ class Plan(NamedTuple):
     target: Target = Target(None, "")
     hints: Hints = NO_HINTS
     dropped_betas: Sequence[str] = ()  # from the body; the upstream's client drops those in a header
+    expected: Expected | None = None  # for a media request, which has no cap to go by
 
     @property
     def overflows(self) -> bool:

@@ -9,6 +9,7 @@ from tokenweir.errors import Refusal
 from tokenweir.planning.adapting import adapt_to_upstream
 from tokenweir.planning.body import UpstreamBody
 from tokenweir.planning.fitting import Fitted, Fitter
+from tokenweir.planning.media import plan_media
 from tokenweir.planning.plan import NO_HINTS, Hints, Plan
 from tokenweir.planning.request import ParsedRequest, RawRequest, parse, unreadable
 from tokenweir.planning.targets import Router, Target
@@ -55,6 +56,8 @@ class Planner:
             counter = self.counters.counter(model, may_block)
         except WouldBlock:
             raise TokenizerNotLoaded(model) from None
+        if request.raw.api.is_media:
+            return plan_media(request, model, counter, target, may_block)
         try:
             fitted = Fitter(request, model, counter, target, hints, may_block).fit()
             if hints.drops_reasoning:

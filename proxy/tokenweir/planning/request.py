@@ -1,8 +1,11 @@
 """A request as it arrived, and the same request once it is parsed and checked."""
 
+import secrets
 from typing import NamedTuple
 
 from tokenweir.apis.fields import as_text
+from tokenweir.apis.media.base import MediaApi
+from tokenweir.apis.model_names import model_in_form
 from tokenweir.apis.sessions import session_in_body
 from tokenweir.apis.stored_state import stored_ids
 from tokenweir.apis.wire import WireApi
@@ -32,6 +35,12 @@ class RawRequest(NamedTuple):
     session: str | None = None
     service_tier: str | None = None
     anthropic_version: str | None = None
+    content_type: str = ""
+    query: str = ""  # as it was sent
+
+    @property
+    def is_json(self) -> bool:
+        return self.api.is_json(self.body, self.content_type)
 
 
 class Traits(NamedTuple):
@@ -65,15 +74,18 @@ class ParsedRequest(NamedTuple):
 
 def parse(raw: RawRequest, router: Router, limits: Limits, may_block: bool = True) -> ParsedRequest:
     """Raises Refusal for a body that cannot be read, and WouldBlock for a slow one unless it `may_block`."""
-    check_value_count(raw.body, limits.max_values)
+    if is_json := raw.is_json:
+        check_value_count(raw.body, limits.max_values)
     try:
-        body = parse_request(raw.body)
-        is_slow = count_values(body, limits.max_nesting) > _INLINE_VALUES
+        body = parse_request(raw.body) if is_json else _media_api(raw).read_upload(raw.body, raw.content_type)
+        is_slow = is_json and count_values(body, limits.max_nesting) > _INLINE_VALUES
         if is_slow and not may_block:
             raise WouldBlock
         if (api := raw.api.for_request(body, raw.path_model or "")) is not raw.api:
             raw = raw._replace(api=api)
         _check_members(body, api, limits)
+        if api.is_media and not raw.path_model:
+            raw = raw._replace(path_model=_media_api(raw).model_name(body, raw.query))
         prompt = api.read(body)
     except Refusal as refusal:
         if not raw.observes:
@@ -88,8 +100,16 @@ def parse(raw: RawRequest, router: Router, limits: Limits, may_block: bool = Tru
 
 def unreadable(raw: RawRequest, router: Router, cause: Code) -> ParsedRequest:
     """An observed request that cannot be read. It goes on uncounted, and its reply is metered."""
-    prompt = raw.api.read(top_level(raw.body, ("model", "stream")))
+    if raw.is_json:
+        prompt = raw.api.read(top_level(raw.body, ("model", "stream")))
+    else:
+        prompt = raw.api.read({"model": model_in_form(raw.body, raw.content_type)})
     return ParsedRequest(raw, prompt, _traits(raw, router, prompt), unreadable=cause)
+
+
+def _media_api(raw: RawRequest) -> MediaApi:
+    assert isinstance(raw.api, MediaApi)
+    return raw.api
 
 
 def _traits(raw: RawRequest, router: Router, prompt: Prompt) -> Traits:
@@ -99,7 +119,7 @@ def _traits(raw: RawRequest, router: Router, prompt: Prompt) -> Traits:
     preferred, session = targets.listed, raw.session or session_in_body(body)
     if targets.is_spread:
         key = conversation_key(prompt, session) or raw.body
-        preferred = targets.spread(raw.team_name, key)
+        preferred = targets.spread(raw.team_name, key or secrets.token_bytes())  # a handshake has no body
     return Traits(
         model_name=name,
         stream=prompt.stream or raw.path.endswith(_STREAM_ACTIONS),
@@ -112,7 +132,7 @@ def _traits(raw: RawRequest, router: Router, prompt: Prompt) -> Traits:
         is_stored=body.get("store") is not False,
         has_data_sources="data_sources" in body,
         targets=preferred,
-        stored_ids=stored_ids(raw.api, body, raw.body) if len(preferred) > 1 else (),
+        stored_ids=stored_ids(raw.api, body, raw.body) if len(preferred) > 1 and raw.is_json else (),
     )
 
 

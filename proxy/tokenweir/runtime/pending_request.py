@@ -27,6 +27,8 @@ class PendingRequest:
 
     def __init__(self, raw: RawRequest, planner: Planner, offload: Offload) -> None:
         self.raw = raw
+        # A form's files are only skipped over, which is quicker than sending them to another process.
+        self._needs_process = len(raw.body) > _THREAD_BYTES and raw.is_json
         self._planner = planner
         self._offload = offload
         self._parsed: ParsedRequest | None = None
@@ -35,7 +37,7 @@ class PendingRequest:
 
     async def parse(self) -> None:
         """Raises Refusal for a body that cannot be read."""
-        if len(self.raw.body) > _THREAD_BYTES:
+        if self._needs_process:
             plan, body = await self._plan_in_process(None, NO_HINTS)
             self.traits, self._first_plan, self._bodies[plan.target] = plan.traits, plan, body
         else:
@@ -47,7 +49,7 @@ class PendingRequest:
         first, self._first_plan = self._first_plan, None
         if first and (first.target, first.hints) == (target, hints):
             return first
-        if len(self.raw.body) > _THREAD_BYTES:
+        if self._needs_process:
             plan, self._bodies[target] = await self._plan_in_process(target, hints)
         else:
             self._parsed = self._parsed or await self._parse_here()

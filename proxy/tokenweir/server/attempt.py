@@ -12,7 +12,7 @@ from tokenweir.errors import Refusal
 from tokenweir.jsoncodec import encode
 from tokenweir.planning.plan import Plan
 from tokenweir.server.phases import Phase
-from tokenweir.upstreams.client import UpstreamReply
+from tokenweir.upstreams.client import Handshake, UpstreamReply
 from tokenweir.upstreams.outcomes import Outcome, outcome_of_error, status_of_event
 
 _ERROR_BYTES = 4096  # of a provider's error, that are read for its cause
@@ -26,7 +26,7 @@ class Attempt:
     plan: Plan  # with the cap as it was sent
     meter: ReplyMeter
     started: float = field(default_factory=time.monotonic)
-    reply: UpstreamReply | None = None  # once its headers have come
+    reply: UpstreamReply | Handshake | None = None  # once its headers have come
     is_stream: bool = False
     unsent: bytes = b""  # not yet passed to the caller: a plain reply's body, or a stream's opening events
     first_token_seconds: float | None = None
@@ -41,7 +41,7 @@ class Attempt:
 
     @property
     def has_error_status(self) -> bool:
-        return self.reply is not None and not 200 <= self.reply.status < 300
+        return self.reply is not None and self.reply.status >= 300
 
     @property
     def error_text(self) -> str:
@@ -71,11 +71,13 @@ class Attempt:
 
     def is_billed(self, last_phase: Phase) -> bool:
         """Whether the provider may bill it."""
+        if self.plan.api.is_session:  # each of its responses is charged by itself
+            return False
         if (outcome := self.outcome) in _UNFINISHED:
             return last_phase.is_billed and not (self.has_error_status or self.meter.failed_before_output)
         return outcome in (Outcome.OK, Outcome.BROKEN)
 
-    def _outcome_of_refusal(self, reply: UpstreamReply) -> Outcome:
+    def _outcome_of_refusal(self, reply: UpstreamReply | Handshake) -> Outcome:
         outcome = outcome_of_error(reply.status, self.error_text, reply.headers.get("x-amzn-ErrorType", ""))
         # The clouds get Claude's new fields later than Anthropic does.
         is_claude_in_cloud = self.plan.api.vendor == "anthropic" and self.plan.model.provider in get_args(

@@ -24,5 +24,5 @@ READING_USAGE = Phase(hang_up_ends_it=False, is_billed=True)
 SETTLING = Phase(hang_up_ends_it=False, is_billed=False)
 # The charge is written, and a plain reply is on its way to the caller.
 RESPONDING = Phase(hang_up_ends_it=True, is_billed=False)
-# An unmetered WebSocket notices either side's end by itself, and passes it on.
+# A WebSocket notices either side's end by itself, and passes it on.
 WEBSOCKET = Phase(hang_up_ends_it=False, is_billed=False)

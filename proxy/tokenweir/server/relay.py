@@ -6,10 +6,14 @@ import functools
 import io
 from collections.abc import AsyncIterator
 
+from tokenweir.apis.media.base import MediaApi
+from tokenweir.apis.media.meter import MediaMeter
 from tokenweir.apis.meter import ReplyMeter
+from tokenweir.apis.model_names import renamed_query
 from tokenweir.catalog import Model
 from tokenweir.counting.counters import Counters
 from tokenweir.errors import Code, Refusal
+from tokenweir.jsoncodec import encode
 from tokenweir.planning.plan import Plan
 from tokenweir.runtime.pending_request import PendingRequest
 from tokenweir.server import phases
@@ -21,6 +25,7 @@ from tokenweir.server.retries import can_fail_over, untried_targets
 from tokenweir.server.routing import remember_owner, report_health
 from tokenweir.upstreams.client import UpstreamClient, UpstreamReply
 from tokenweir.upstreams.credentials import NoCredentials
+from tokenweir.upstreams.hosts import UpstreamRequest
 from tokenweir.upstreams.outcomes import Outcome
 
 # A model that thinks long must still show signs of life.
@@ -35,9 +40,9 @@ async def send_attempt(call: Call, request: PendingRequest, plan: Plan) -> Attem
     """
     client = call.setup.client(plan.target.upstream)
     call.enter(phases.CONNECTING)
-    attempt = Attempt(plan, _meter_for(call, plan, request.body_for(plan).asks_for_usage))
+    attempt = Attempt(plan, meter_for(call, plan, request.body_for(plan).asks_for_usage))
     call.attempts.append(attempt)
-    may_give_up = plan.traits.stream and untried_targets(call)
+    may_give_up = plan.traits.stream and plan.api.has_early_output and untried_targets(call)
     first_byte_seconds = client.settings.first_byte_timeout_seconds if may_give_up else None
     try:
         if first_byte_seconds is None:
@@ -89,17 +94,35 @@ async def _exchange(
     def on_connected() -> None:
         call.phase = phases.STREAMING if plan.traits.stream else phases.AWAITING_REPLY
 
-    reply = await client.send(call.upstream_request(body.path, body.render(plan)), on_connected)
-    attempt.reply = reply
-    attempt.is_stream = not attempt.has_error_status and (
-        plan.traits.stream or "text/event-stream" in reply.headers.get("Content-Type", "")
-    )
+    sent = call.upstream_request(body.path, body.render(plan))
+    if body.model_parameter:
+        sent = sent._replace(raw_query=renamed_query(sent.raw_query, body.model_parameter, plan.target.name))
+    if plan.api.is_session:
+        await _shake_hands(call, client, sent, attempt)
+        return
+    attempt.reply = reply = await client.send(sent, on_connected)
+    del sent
+    attempt.is_stream = not attempt.has_error_status and _is_stream(plan, reply)
     if not attempt.has_error_status:
         attempt.meter.begin(reply.headers, attempt.is_stream)
     if not attempt.is_stream:
         await _read_whole(call, attempt, reply)
     elif not call.observes or untried_targets(call):
         await _read_opening(attempt, reply, opening_seconds)
+
+
+def _is_stream(plan: Plan, reply: UpstreamReply) -> bool:
+    if plan.traits.stream or "text/event-stream" in reply.headers.get("Content-Type", ""):
+        return True
+    return plan.api.streams_audio and "Content-Length" not in reply.headers
+
+
+async def _shake_hands(call: Call, client: UpstreamClient, sent: UpstreamRequest, attempt: Attempt) -> None:
+    attempt.reply = handshake = await client.connect_websocket(sent, call.limits.max_event_bytes)
+    attempt.is_complete = handshake.socket is not None
+    if handshake.socket is None:
+        message = f"Upstream '{client.name}' refused the WebSocket with status {handshake.status}."
+        attempt.unsent = encode({"error": {"message": message, "type": "upstream_error"}})
 
 
 def _outcome_of(failure: Refusal, has_begun: bool) -> Outcome:
@@ -113,13 +136,13 @@ def _outcome_of(failure: Refusal, has_begun: bool) -> Outcome:
 async def relay_stream(call: Call, request: PendingRequest, attempt: Attempt) -> None:
     """Passes a stream to the caller until it ends or breaks."""
     reply, meter = attempt.reply, attempt.meter
-    assert reply is not None
+    assert isinstance(reply, UpstreamReply)
     request.release()
     call.gateway.release_memory(call, call.principal.team)
     call.gateway.streams_in_flight += 1
     try:
         call.enter(phases.STREAMING)
-        await _read_deferred(call, meter)
+        await read_deferred(call, meter)
         attempt.note_first_token()
         response = await begin_response(call, reply)
         opening, attempt.unsent = attempt.unsent, b""
@@ -150,7 +173,7 @@ async def _meter_chunk(call: Call, attempt: Attempt, chunk: bytes) -> bytes:
     was_gathering = meter.buffered_bytes
     passed = meter.feed(chunk)
     if meter.deferred:
-        await _read_deferred(call, meter)
+        await read_deferred(call, meter)
     if was_gathering or meter.buffered_bytes:
         await call.gateway.reply_memory.reserve(call, call.principal.team, meter.buffered_bytes, call.limits)
     if attempt.first_token_seconds is None and meter.has_output:
@@ -200,12 +223,12 @@ async def _read_whole(call: Call, attempt: Attempt, reply: UpstreamReply) -> Non
 
 
 async def _finish_reading(call: Call, attempt: Attempt) -> None:
-    await _read_deferred(call, attempt.meter)
+    await read_deferred(call, attempt.meter)
     attempt.meter.reply.end()
     attempt.is_complete = True
 
 
-async def _read_deferred(call: Call, meter: ReplyMeter) -> None:
+async def read_deferred(call: Call, meter: ReplyMeter) -> None:
     """Has a side process read the documents that are too slow to parse on the event loop."""
     phase, call.phase = call.phase, phases.READING_USAGE
     while meter.deferred:
@@ -214,7 +237,9 @@ async def _read_deferred(call: Call, meter: ReplyMeter) -> None:
     call.enter(phase)
 
 
-def _meter_for(call: Call, plan: Plan, withholds_usage: bool) -> ReplyMeter:
+def meter_for(call: Call, plan: Plan, withholds_usage: bool) -> ReplyMeter:
+    if plan.expected and isinstance(plan.api, MediaApi):
+        return MediaMeter(plan.api.reply(), call.limits.max_event_bytes)
     count_text = functools.partial(_count_text, call.setup.planner.counters, plan.model)
     return ReplyMeter(plan.api.reply(), count_text, call.limits.max_event_bytes, withholds_usage)
 

@@ -89,7 +89,7 @@ async def _repair(call: Call, request: PendingRequest, refused: Attempt) -> Plan
 
     None if that changes nothing.
     """
-    if call.observes:
+    if call.observes or refused.plan.api.is_media:
         return None
     sent, sent_body = refused.plan, request.body_for(refused.plan)
     hints = _hints_after(refused, sent_body)

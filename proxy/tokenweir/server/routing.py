@@ -3,8 +3,12 @@
 import math
 import time
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+from aiohttp.web import WebSocketResponse
 
 from tokenweir.apis.fields import count_in
+from tokenweir.apis.routes import Route
 from tokenweir.catalog import is_glob
 from tokenweir.config.models import CLOUD_APIS
 from tokenweir.errors import Code, Refusal
@@ -20,6 +24,19 @@ from tokenweir.server.charging import reserve_hold
 from tokenweir.store.owners import RESPONSE_SECONDS, Owner
 from tokenweir.upstreams.headers import without_parameter
 from tokenweir.upstreams.outcomes import Outcome, asked_rest_seconds
+
+
+def route_for_team(call: Call) -> Route:
+    """A media route as this call has it: metered if the team's `allow_routes` says so. Raises Refusal."""
+    route, request = call.route, call.request
+    assert route.media_api is not None
+    if route.media_api.is_session and "call_id" in request.query:
+        return replace(route, group=None)  # it controls a call whose media bypasses the proxy
+    if not route.is_allowed_for(call.principal.settings):
+        return route
+    if route.media_api.is_session and not (call.is_dry_run or WebSocketResponse().can_prepare(request).ok):
+        raise Refusal(Code.INVALID_REQUEST, "This route takes a WebSocket. Connect with ws:// or wss://.")
+    return replace(route, kind="metered", api=route.media_api)
 
 
 async def plan_request(call: Call, request: PendingRequest) -> Plan:

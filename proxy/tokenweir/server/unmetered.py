@@ -1,12 +1,10 @@
-"""Relays what is not metered: free routes, and those that a team's `pass_through` lists."""
+"""Relays what takes no hold: free routes, and those that a team's `pass_through` lists."""
 
-import asyncio
 import contextlib
 import functools
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-import aiohttp
 from aiohttp import web
 from yarl import URL
 
@@ -17,28 +15,31 @@ from tokenweir.errors import Code, Refusal
 from tokenweir.planning.plan import Plan
 from tokenweir.planning.targets import Target
 from tokenweir.runtime.pending_request import PendingRequest
-from tokenweir.server import phases
-from tokenweir.server.announcements import own_headers
 from tokenweir.server.call import Call
 from tokenweir.server.charging import count_request
 from tokenweir.server.model_list import answer_model_list
+from tokenweir.server.pass_through import Body, Tap, count_unmetered, plan_unchecked
+from tokenweir.server.realtime import Session
 from tokenweir.server.request_body import body_chunks
 from tokenweir.server.responses import begin_response, write_response
 from tokenweir.server.routing import eligible_targets, require_api
+from tokenweir.server.websockets import accept_caller, asks_for_websocket, relay_unread
 from tokenweir.store.owners import FILE_SECONDS, RESPONSE_SECONDS, Owner
 from tokenweir.upstreams.client import UpstreamClient, UpstreamReply
 from tokenweir.upstreams.hosts import UpstreamRequest
 
-_Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
-_Body = bytes | AsyncIterator[bytes] | None
+_Watch = Callable[[bytes], Awaitable[None]]
 _T = TypeVar("_T")
 
 _INLINE_BYTES = 256 * 1024
 _ID_BYTES = 4096  # an object's own id comes early in its JSON
 
 
-async def relay_unmetered(call: Call) -> web.StreamResponse:
-    """Relays a call on a route that is not metered, to the upstream of the model or object that it names."""
+async def relay_unmetered(call: Call, watch: _Watch | None = None) -> web.StreamResponse:
+    """Relays a call on a route that is not metered, to the upstream of the model or object that it names.
+
+    `watch` is shown each chunk of the reply before the caller gets it.
+    """
     if call.is_dry_run:
         raise Refusal(
             Code.INVALID_REQUEST, "Only metered routes have a dry run. Leave out x-tokenweir-dry-run."
@@ -49,22 +50,23 @@ async def relay_unmetered(call: Call) -> web.StreamResponse:
     if (listing := await answer_model_list(call)) is not None:
         return listing
     body = await _body_of(call)
-    return await _relay(call, await _target_of(call, body), body)
+    return await _relay(call, await _target_of(call, body), body, watch=watch)
 
 
 async def relay_background(call: Call, request: PendingRequest, plan: Plan) -> web.StreamResponse:
     """Relays a background response, whose usage comes only after its request has ended."""
     _require_listed(call)
     await count_request(call)
-    return await _relay(call, plan.target, request.raw.body)
+    return await _relay(call, plan.target, request.raw.body, plan)
 
 
 def _require_listed(call: Call) -> None:
-    if not call.route.is_listed_in(call.principal.settings.pass_through):
+    route, team = call.route, call.principal.settings
+    if not (route.is_listed_in(team.pass_through) or route.is_allowed_for(team)):
         call.refuse_unless_observing(call.route.refusal())
 
 
-async def _body_of(call: Call) -> _Body:
+async def _body_of(call: Call) -> Body:
     """Read whole where it must be signed or may choose the upstream. An upload is passed on as it arrives."""
     route, request, bodies = call.route, call.request, call.gateway.request_bodies
     if route.kind == "free" and route.method == "POST":
@@ -77,7 +79,7 @@ async def _body_of(call: Call) -> _Body:
     return body_chunks(request, call.limits)
 
 
-async def _model_named(call: Call, body: _Body) -> str:
+async def _model_named(call: Call, body: Body) -> str:
     query = call.request.query
     name = model_in_path(call.route.path) or query.get("model") or query.get("deployment") or ""
     if name or not isinstance(body, bytes) or not call.setup.router.routes_by_model:
@@ -85,7 +87,7 @@ async def _model_named(call: Call, body: _Body) -> str:
     return await _on_body(call, model_in_body, body)
 
 
-async def _target_of(call: Call, body: _Body) -> Target:
+async def _target_of(call: Call, body: Body) -> Target:
     """The first available target of the model that the call names, if it names one."""
     route = call.route
     if not (model_name := await _model_named(call, body)):
@@ -112,9 +114,13 @@ async def _upstream_without_model(call: Call) -> str | None:
     return owner.upstream
 
 
-async def _relay(call: Call, target: Target, body: _Body) -> web.StreamResponse:
+async def _relay(
+    call: Call, target: Target, body: Body, plan: Plan | None = None, watch: _Watch | None = None
+) -> web.StreamResponse:
     client, route = call.setup.client(target.upstream), call.route
     call.unmetered_upstream = client.name
+    tap = Tap(call, target, plan)
+    body = tap.watch(body)
     if target.entry:
         request = await _renamed_request(call, target, body)
     elif target.name or target.upstream == call.setup.router.default_upstream(call.api, route.is_azure):
@@ -123,20 +129,39 @@ async def _relay(call: Call, target: Target, body: _Body) -> web.StreamResponse:
         request = call.upstream_request(renamed_path(route.path, "", _is_azure(call, target)), body)
     if client.settings.api == "vertex":
         request = request._replace(path=path_on_vertex(request.path, target.name))
-    if call.route.kind == "other" and call.request.headers.get("Upgrade", "").lower() == "websocket":
-        return await _relay_websocket(call, client, request)
-    with contextlib.closing(await client.send(request)) as reply:
+    if route.kind == "other" and asks_for_websocket(call.request):
+        return await _relay_websocket(call, client, request, target)
+    may_be_billed = route.kind != "free"
+    try:
+        with contextlib.closing(await client.send(request)) as reply:
+            return await _relay_reply(call, target, request, reply, tap, watch)
+    except Refusal as failure:
+        may_be_billed &= call.response is not None or failure.code == Code.UPSTREAM_TIMEOUT
+        raise
+    finally:
+        if may_be_billed:
+            await tap.settle()
+
+
+async def _relay_reply(
+    call: Call, target: Target, request: UpstreamRequest, reply: UpstreamReply, tap: Tap, watch: _Watch | None
+) -> web.StreamResponse:
+    tap.begin(reply)
+    start = b""
+    if call.setup.router.routes_by_model and creates_object(request.method, request.path):
+        start = await _remember_created(call, target, reply)
+    response = await begin_response(call, reply)
+    while chunk := start or await reply.next_chunk():
         start = b""
-        if call.setup.router.routes_by_model and creates_object(request.method, request.path):
-            start = await _remember_created(call, target, reply)
-        response = await begin_response(call, reply)
-        await write_response(call, response, start)
-        while chunk := await reply.next_chunk():
-            await write_response(call, response, chunk)
+        tap.feed(chunk)
+        if watch:
+            await watch(chunk)
+        await write_response(call, response, chunk)
+    tap.end()
     return response
 
 
-async def _renamed_request(call: Call, target: Target, body: _Body) -> UpstreamRequest:
+async def _renamed_request(call: Call, target: Target, body: Body) -> UpstreamRequest:
     """The request with the model's name at its target, wherever it has one."""
     if isinstance(body, bytes) and body:
         body = await _on_body(
@@ -174,29 +199,19 @@ async def _remember_created(call: Call, target: Target, reply: UpstreamReply) ->
 
 
 async def _relay_websocket(
-    call: Call, client: UpstreamClient, request: UpstreamRequest
+    call: Call, client: UpstreamClient, request: UpstreamRequest, target: Target
 ) -> web.StreamResponse:
-    limits = call.limits
-    async with await client.connect_websocket(request, limits.max_event_bytes) as upstream:
-        chosen = [upstream.protocol] if upstream.protocol else []
-        caller = web.WebSocketResponse(protocols=chosen, max_msg_size=limits.max_body_bytes)
-        caller.headers.update(own_headers(call))
-        await caller.prepare(call.request)
-        call.response, call.status = caller, caller.status
-        call.enter(phases.WEBSOCKET)
-        await asyncio.gather(_copy_messages(caller, upstream), _copy_messages(upstream, caller))
+    api = call.route.media_api
+    call.plan = plan = await plan_unchecked(call, api, target, b"") if api and api.is_session else None
+    handshake = await client.connect_websocket(request, call.limits.max_event_bytes)
+    if handshake.socket is None:
+        message = f"Upstream '{client.name}' refused the WebSocket with status {handshake.status}. Retry."
+        raise Refusal(Code.UPSTREAM_UNREACHABLE, message)
+    async with handshake.socket as upstream:
+        caller = await accept_caller(call, upstream)
+        if plan:
+            await Session(call, plan, caller, upstream).relay()
+        else:
+            count_unmetered(call, target)
+            await relay_unread(caller, upstream)
     return caller
-
-
-async def _copy_messages(source: _Socket, sink: _Socket) -> None:
-    try:
-        async for message in source:
-            if message.type == aiohttp.WSMsgType.TEXT:
-                await sink.send_str(message.data)
-            elif message.type == aiohttp.WSMsgType.BINARY:
-                await sink.send_bytes(message.data)
-    finally:
-        is_clean = source.close_code not in (None, 0, aiohttp.WSCloseCode.ABNORMAL_CLOSURE)
-        await sink.close(
-            code=source.close_code if source.close_code and is_clean else aiohttp.WSCloseCode.GOING_AWAY
-        )

@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import ssl
 import urllib.request
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import aiohttp
 from aiohttp.http import HttpProcessingError
@@ -71,6 +72,17 @@ class UpstreamReply:
         return unread
 
 
+class Handshake(NamedTuple):
+    """An upstream's answer to a request for a WebSocket. The library keeps no body of a refusal."""
+
+    status: int
+    headers: Mapping[str, str]
+    socket: aiohttp.ClientWebSocketResponse | None = None
+
+    def close(self) -> None:
+        """Whoever relays the socket closes it."""
+
+
 class UpstreamClient:
     """The HTTP client of one configured upstream. Each failure of the network comes out as a Refusal."""
 
@@ -121,16 +133,14 @@ class UpstreamClient:
                     return parse_reply(body) if reply.status == 200 else None
         return None
 
-    async def connect_websocket(
-        self, request: UpstreamRequest, max_message_bytes: int
-    ) -> aiohttp.ClientWebSocketResponse:
+    async def connect_websocket(self, request: UpstreamRequest, max_message_bytes: int) -> Handshake:
         url, headers = await self._host.address(request)
         offered = headers.get("Sec-WebSocket-Protocol", "")
         for name in [name for name in headers if name.lower().startswith("sec-websocket-")]:
             headers.popall(name, None)
         try:
             async with asyncio.timeout(self.settings.connect_timeout_seconds):
-                return await self._connections.pooled.ws_connect(
+                socket = await self._connections.pooled.ws_connect(
                     url,
                     headers=headers,
                     protocols=[name.strip() for name in offered.split(",") if name.strip()],
@@ -139,7 +149,14 @@ class UpstreamClient:
                     max_msg_size=max_message_bytes,
                 )
         except _FAILURES as error:
-            raise self._refusal_for(error) from None
+            if isinstance(error, aiohttp.WSServerHandshakeError) and error.status >= 400:
+                kept = {
+                    name: value for name, value in (error.headers or {}).items() if _is_about_limits(name)
+                }
+                return Handshake(error.status, CIMultiDict(kept))
+            is_slow = isinstance(error, TimeoutError)  # nothing was billed, so another target may be tried
+            raise self._refusal_for(aiohttp.ConnectionTimeoutError() if is_slow else error) from None
+        return Handshake(101, {}, socket)
 
     async def _send_bytes(
         self,
@@ -190,6 +207,10 @@ class UpstreamClient:
             f"The connection to upstream '{self.name}' failed ({type(error).__name__}). "
             f"Retry, or ask the operator to check its {setting}.",
         )
+
+
+def _is_about_limits(header: str) -> bool:
+    return header.lower().startswith(("retry-after", "x-ratelimit-", "x-request-id"))
 
 
 def _proxy_for(url: URL) -> str | None:

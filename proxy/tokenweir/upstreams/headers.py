@@ -1,6 +1,6 @@
 """Which headers and query parameters cross the proxy."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from urllib.parse import unquote_plus
 
 from multidict import CIMultiDict, CIMultiDictProxy
@@ -43,7 +43,7 @@ def drop_betas(headers: CIMultiDict[str], patterns: Sequence[str]) -> None:
         headers[BETA_HEADER] = ",".join(kept)
 
 
-def reply_headers(received: CIMultiDictProxy[str], ours: dict[str, str]) -> CIMultiDict[str]:
+def reply_headers(received: Mapping[str, str], ours: dict[str, str]) -> CIMultiDict[str]:
     headers = _without(received, _NEVER_RETURNED)
     headers.extend(ours)
     return headers
@@ -69,7 +69,7 @@ def _parameter(raw: str) -> tuple[str, str]:
     return unquote_plus(name), unquote_plus(value).partition(";")[0]  # as in `json;enum-encoding=int`
 
 
-def _without(received: CIMultiDictProxy[str], dropped: frozenset[str]) -> CIMultiDict[str]:
+def _without(received: Mapping[str, str], dropped: frozenset[str]) -> CIMultiDict[str]:
     names = set(map(str.lower, received))
     unwanted = names & dropped
     if "connection" in names and (connection := received["connection"].lower()) != "keep-alive":

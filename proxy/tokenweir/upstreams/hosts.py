@@ -83,7 +83,7 @@ class Host:
             return self._base + self._in_project(path)
         if api == "bedrock":
             return self._base + self._bedrock_prefix(path) + path
-        if path == "/props":  # llama.cpp has it beside its API
+        if path in ("/props", "/v2/rerank"):  # llama.cpp and Cohere have these beside their first version
             return self._base.removesuffix("/v1") + path
         if path.startswith("/openai/"):  # an Azure resource's base URL may end in that prefix already
             return self._base.removesuffix("/openai/v1").removesuffix("/openai") + path

@@ -3,7 +3,9 @@
 import binascii
 import itertools
 import re
+import struct
 import zlib
+from typing import Protocol
 
 Size = tuple[int, int]  # width and height in pixels
 
@@ -16,6 +18,10 @@ _HEIF_BRANDS = (b"heic", b"heix", b"mif1", b"avif")
 _HEIF_HEADER_BYTES = 16_384
 
 _MAX_BOXES = 64
+_HEADER_BYTES = 4096  # a WAV's chunks and a WebM's summary come within this
+_OGG_PAGE_BYTES = 65_307  # the largest
+_OPUS_SAMPLE_RATE = 48_000
+_WEBM_DURATION = re.compile(rb"\x44\x89(?:\x84(.{4})|\x88(.{8}))", re.DOTALL)  # in milliseconds
 # By MPEG version: 2.5, reserved, 2 and 1.
 _MP3_SAMPLE_RATES = ((11025, 12000, 8000), (0, 0, 0), (22050, 24000, 16000), (44100, 48000, 32000))
 _MPEG_1_KILOBITS = (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 0)
@@ -26,6 +32,26 @@ _OBJECT_STREAM = re.compile(rb"/ObjStm.{0,400}?stream\r?\n", re.DOTALL)
 _MAX_INFLATION = 10  # of the whole file, by all its object streams together
 _MAX_OBJECT_STREAMS = 200
 _OBJECT_STREAM_BYTES = 131_072
+
+
+class File(Protocol):
+    """A file of which any part can be read."""
+
+    size_bytes: int
+
+    def read(self, offset: int, size_bytes: int) -> bytes:
+        """Fewer bytes, or none, past the end."""
+
+
+class RawFile:
+    """A file's own bytes. Of one that has passed by, they may be only the start."""
+
+    def __init__(self, content: bytes | memoryview, size_bytes: int | None = None) -> None:
+        self._content = content
+        self.size_bytes = len(content) if size_bytes is None else size_bytes
+
+    def read(self, offset: int, size_bytes: int) -> bytes:
+        return bytes(self._content[offset : offset + size_bytes])
 
 
 class Base64File:
@@ -50,7 +76,7 @@ class Base64File:
         return decoded[skipped_bytes : skipped_bytes + size_bytes]
 
 
-def image_size(data: Base64File) -> Size | None:
+def image_size(data: File) -> Size | None:
     """An image's size, or None. The format is told from the bytes, as MIME types are often wrong."""
     head = data.read(0, 30)
     if head.startswith(b"\x89PNG\r\n\x1a\n"):
@@ -68,7 +94,7 @@ def image_size(data: Base64File) -> Size | None:
     return size if all(size) else None
 
 
-def _jpeg_size(data: Base64File) -> Size:
+def _jpeg_size(data: File) -> Size:
     """Hops over segments, as EXIF data may hold a thumbnail with a frame header of its own."""
     offset = 2
     for _ in range(_MAX_JPEG_SEGMENTS):
@@ -93,18 +119,22 @@ def _webp_size(head: bytes) -> Size:
     return 0, 0
 
 
-def _heif_size(data: Base64File) -> Size:
+def _heif_size(data: File) -> Size:
     """Tiles and thumbnails have extents too; the picture's are the largest."""
     boxes = data.read(0, _HEIF_HEADER_BYTES).split(b"ispe")[1:]
     sizes = [(_big_endian(box[4:8]), _big_endian(box[8:12])) for box in boxes]
     return max(sizes, key=lambda size: size[0] * size[1], default=(0, 0))
 
 
-def duration_seconds(data: Base64File) -> float:
-    """The duration that a WAV, FLAC, MP4 or MP3 header states; zero if it states none."""
+def duration_seconds(data: File) -> float:
+    """The duration that a WAV, FLAC, MP4, Ogg, WebM or MP3 header states; zero if it states none."""
     head = data.read(0, 32)
-    if head.startswith(b"RIFF") and head[8:16] == b"WAVEfmt ":
-        return _ratio(data.size_bytes, _little_endian(head[28:32]))  # a streamed file states no length
+    if is_wav(data):
+        return _wav_seconds(data)
+    if head.startswith(b"OggS"):
+        return _ogg_seconds(data)
+    if head.startswith(b"\x1a\x45\xdf\xa3"):
+        return _webm_seconds(data)
     if head.startswith(b"fLaC"):
         return _ratio(_big_endian(head[21:26]) & (2**36 - 1), _big_endian(head[18:21]) >> 4)
     if head[4:8] == b"ftyp":
@@ -115,7 +145,42 @@ def duration_seconds(data: Base64File) -> float:
     return _mp3_seconds(data.read(tag_bytes, 64), data.size_bytes - tag_bytes)
 
 
-def _mp4_seconds(data: Base64File) -> float:
+def is_wav(data: File) -> bool:
+    head = data.read(0, 12)
+    return head.startswith(b"RIFF") and head.endswith(b"WAVE")
+
+
+def _wav_seconds(data: File) -> float:
+    """By the file's size, since a streamed one states no length."""
+    head = data.read(0, _HEADER_BYTES)
+    fields = head.partition(b"fmt ")[2][4:20]
+    if len(fields) < 16:
+        return 0
+    _, channels, sample_rate, byte_rate, _, sample_bits = struct.unpack("<HHIIHH", fields)
+    byte_rate = min(byte_rate, channels * sample_rate * sample_bits // 8 or byte_rate)  # decoders go by these
+    return _ratio(max(0, data.size_bytes - head.find(b"data") - 8), byte_rate)
+
+
+def _ogg_seconds(data: File) -> float:
+    """The last page says how many samples have passed."""
+    head = data.read(0, 64)
+    rate = _OPUS_SAMPLE_RATE if b"OpusHead" in head else _little_endian(head.partition(b"\1vorbis")[2][5:9])
+    tail = data.read(max(0, data.size_bytes - _OGG_PAGE_BYTES), _OGG_PAGE_BYTES)
+    _, found, page = tail.rpartition(b"OggS\0")
+    if not found or len(tail) < min(data.size_bytes, _OGG_PAGE_BYTES):
+        return 0
+    return _ratio(max(0, int.from_bytes(page[1:9], "little", signed=True)), rate)
+
+
+def _webm_seconds(data: File) -> float:
+    """A browser's recording states none."""
+    if (found := _WEBM_DURATION.search(data.read(0, _HEADER_BYTES))) is None:
+        return 0
+    milliseconds: float = struct.unpack(">f" if found[1] else ">d", found[1] or found[2])[0]
+    return milliseconds / 1000 if 0 < milliseconds < 2**53 else 0
+
+
+def _mp4_seconds(data: File) -> float:
     offset = 0
     for _ in range(_MAX_BOXES):
         box = data.read(offset, 40)
@@ -135,8 +200,8 @@ def _mp3_seconds(frame: bytes, size_bytes: int) -> float:
     if not is_layer_3 or frame[2] & 0x0C == 0x0C:  # or a reserved sample rate
         return 0
     version = frame[1] >> 3 & 3
-    # With a variable bit rate, the first frame says how many there are.
-    _, _, summary = frame.partition(b"Xing")
+    # An encoder may write a first frame that says how many there are.
+    _, _, summary = frame.replace(b"Info", b"Xing").partition(b"Xing")
     if _big_endian(summary[:4]) & 1:
         samples = _big_endian(summary[4:8]) * (1152 if version == 3 else 576)
         return _ratio(samples, _MP3_SAMPLE_RATES[version][frame[2] >> 2 & 3])
@@ -148,7 +213,7 @@ def _ratio(amount: int, per_second: int) -> float:
     return amount / per_second if per_second else 0
 
 
-def pdf_pages(data: Base64File) -> int:
+def pdf_pages(data: File) -> int:
     """The number of pages; zero if none can be found."""
     pdf = data.read(0, data.size_bytes)
     pages = len(_PAGE.findall(pdf))

@@ -1,0 +1,1 @@
+"""The APIs for images, speech, transcription, rerank and realtime, which are never trimmed or capped."""

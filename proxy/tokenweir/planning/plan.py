@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tokenweir.apis.cache_marks import Block
 from tokenweir.apis.media.base import Expected
 from tokenweir.apis.wire import WireApi
 from tokenweir.catalog import Model, Surcharges
+from tokenweir.conversations.memory import Recall
+from tokenweir.conversations.outline import Outline
+from tokenweir.conversations.tool_use import ToolUse
 from tokenweir.counting.count import Count
 from tokenweir.errors import Code, Refusal
 from tokenweir.planning.correction import Correction
@@ -22,6 +26,7 @@ class Quirks(NamedTuple):
     refuses_stream_options: bool = False
     cap_field: str | None = None  # the name under which it does take a cap
     largest_cap_tokens: int | None = None
+    refuses_cache_marks: bool = False
 
 
 class Hints(NamedTuple):
@@ -31,9 +36,21 @@ class Hints(NamedTuple):
     quirks: Quirks = Quirks()
     correction: Correction | None = None
     drops_reasoning: bool = False  # the target cannot read what another encrypted or signed
+    cache_marks: tuple[Block, ...] = ()  # to add
 
 
 NO_HINTS = Hints()
+
+
+class Conversation(NamedTuple):
+    """The forwarded prompt as the conversation memory sees it, and what the memory knows of it."""
+
+    outline: Outline
+    own_count: Count  # whatever bills have taught
+    tool_use: ToolUse | None
+    added_marks: int = 0
+    recall: Recall | None = None
+    reasoning_tokens: int = 0  # that it sends back, as far as is known
 
 
 class Plan(NamedTuple):
@@ -62,6 +79,7 @@ class Plan(NamedTuple):
     would: str | None = None  # in observe mode, what enforcing would have done
     target: Target = Target(None, "")
     hints: Hints = NO_HINTS
+    conversation: Conversation | None = None
     dropped_betas: Sequence[str] = ()  # from the body; the upstream's client drops those in a header
     expected: Expected | None = None  # for a media request, which has no cap to go by
 

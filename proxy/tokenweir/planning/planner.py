@@ -3,6 +3,7 @@
 from tokenweir.apis.stored_state import without_reasoning
 from tokenweir.catalog import Model
 from tokenweir.config import Config
+from tokenweir.conversations.outline import Outliner
 from tokenweir.counting.cache import WouldBlock
 from tokenweir.counting.counters import Counter, Counters
 from tokenweir.errors import Refusal
@@ -10,6 +11,7 @@ from tokenweir.planning.adapting import adapt_to_upstream
 from tokenweir.planning.body import UpstreamBody
 from tokenweir.planning.fitting import Fitted, Fitter
 from tokenweir.planning.media import plan_media
+from tokenweir.planning.outlining import with_outline
 from tokenweir.planning.plan import NO_HINTS, Hints, Plan
 from tokenweir.planning.request import ParsedRequest, RawRequest, parse, unreadable
 from tokenweir.planning.targets import Router, Target
@@ -34,6 +36,7 @@ class Planner:
         self.router = Router(config)
         self.catalog = self.router.catalog
         self.counters = counters or Counters(config.limits)
+        self._outliner = Outliner()
 
     def parse(self, raw: RawRequest, may_block: bool = True) -> ParsedRequest:
         """Raises Refusal for a request that cannot be read."""
@@ -66,6 +69,7 @@ class Planner:
             if not request.raw.observes:
                 raise
             return self.plan(unreadable(request.raw, self.router, refusal.code), target, may_block=may_block)
+        fitted = with_outline(request, fitted, self._outliner)
         return adapt_to_upstream(request, fitted, self.config.upstreams.get(target.upstream or ""))
 
 

@@ -21,6 +21,7 @@ from tokenweir.runtime.pending_request import PendingRequest
 from tokenweir.server.attempt import Attempt
 from tokenweir.server.call import Call
 from tokenweir.server.charging import reserve_hold
+from tokenweir.server.conversations import recall_conversation
 from tokenweir.store.owners import RESPONSE_SECONDS, Owner
 from tokenweir.upstreams.headers import without_parameter
 from tokenweir.upstreams.outcomes import Outcome, asked_rest_seconds
@@ -133,12 +134,12 @@ async def plan_whole(
 async def plan_for(call: Call, request: PendingRequest, target: Target, hints: Hints | None = None) -> Plan:
     """Counts, trims and caps the request. Near the limit, the provider's own count replaces an estimate."""
     hints = hints or _known_hints(call, request.traits, target)
-    plan = await request.plan(target, hints)
+    plan = await request.plan(target, hints._replace(cache_marks=()) if hints.cache_marks else hints)
     asking = None if call.is_dry_run else request.body_for(plan).count_request
     if asking and (tokens := await _provider_count(call, target, asking)):
         correction = Correction.from_count_route(tokens, plan.received)
-        return await request.plan(target, hints._replace(correction=correction))
-    return plan
+        plan = await request.plan(target, plan.hints._replace(correction=correction))
+    return await recall_conversation(call, request, plan)
 
 
 async def remember_owner(call: Call, attempt: Attempt) -> None:

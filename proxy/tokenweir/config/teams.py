@@ -199,6 +199,7 @@ class TeamSettings(Section):
     pin_turns: Quantity = 0
     cut_texts: bool = True
     lower_output_cap: bool = True
+    prompt_cache: Annotated[Literal["as_sent", "auto"], AnyCase] = "as_sent"  # auto adds marks for Claude
     max_input_tokens: PositiveQuantity | None = None
     max_output_tokens: PositiveQuantity | None = None
     # Server-side tools and stored state add input that the request does not show.

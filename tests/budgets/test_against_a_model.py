@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 from dataclasses import dataclass, replace
 
 from hypothesis import settings
@@ -16,24 +17,38 @@ from hypothesis.stateful import (
 
 from tests.budgets.calls import ALL_TIME, PATIENT, Clock, charge, demand, settle
 from tests.budgets.conftest import Store
+from tokenweir.budgets.demand import Caller
+from tokenweir.budgets.long_holds import LongDemand, ModelCharge
 from tokenweir.errors import Refusal
 
-TEAM_LIMIT, USER_LIMIT, LEAST_CAP = 20_000, 9_000, 256
+TEAM_LIMIT, SESSION_LIMIT, LEAST_CAP = 20_000, 7_000, 256
+USER_LIMITS = {"ann": 9_000, "bob": 12_000}
 SETTINGS = {
-    "budgets": [{"tokens": TEAM_LIMIT, "per": "day"}, {"tokens": USER_LIMIT, "per": "hour", "each": "user"}],
+    "budgets": [
+        {"tokens": TEAM_LIMIT, "per": "day"},
+        {
+            "tokens": USER_LIMITS["ann"],
+            "per": "hour",
+            "each": "user",
+            "overrides": {"bob": USER_LIMITS["bob"]},
+        },
+        {"tokens": SESSION_LIMIT, "per": "total", "each": "session"},
+    ],
     "budget_wait_seconds": 0,
 }
-USERS = ("ann", "bob")
+USERS, SESSIONS = tuple(USER_LIMITS), ("", "one", "two")
+BATCH_SECONDS = 40_000
 
 
 @dataclass(eq=False)
 class Call:
     user: str
+    session: str
     at: float
     input_tokens: int
     cap: int
     hold: object
-    replica: object
+    is_batch: bool = False
     spent: int = 0
     is_held: bool = True
     is_settled: bool = False
@@ -50,41 +65,70 @@ class Books(RuleBasedStateMachine):
         for replica in self.replicas:
             self.run(replica.close())
 
-    def balance(self, period_seconds, user=None):
+    def balance(self, period_seconds, user=None, session=None):
+        """Spent, held by calls, and held by batches."""
         period = self.clock.now // period_seconds
         calls = [
-            call for call in self.calls if call.at // period_seconds == period and user in (None, call.user)
+            call
+            for call in self.calls
+            if call.at // period_seconds == period
+            and user in (None, call.user)
+            and session in (None, call.session)
         ]
-        return sum(call.spent for call in calls), sum(
-            call.input_tokens + call.cap for call in calls if call.is_held
-        )
+        held = [
+            sum(call.input_tokens + call.cap for call in calls if call.is_held and call.is_batch == is_batch)
+            for is_batch in (False, True)
+        ]
+        return sum(call.spent for call in calls), *held
 
-    def expected(self, user, input_tokens, cap):
-        budgets = [(TEAM_LIMIT, *self.balance(86_400)), (USER_LIMIT, *self.balance(3_600, user))]
-        unspent = min(limit - spent for limit, spent, _ in budgets)
-        wanted = max(LEAST_CAP, unspent // 20) if cap is None else cap
-        granted = min(wanted, unspent - input_tokens)
-        if granted < min(wanted, LEAST_CAP):
-            return "budget_exhausted"
-        if any(input_tokens + granted > limit - spent - held for limit, spent, held in budgets):
-            return "budget_busy"
-        return granted
+    def expected(self, user, session, input_tokens, cap):
+        budgets = [(TEAM_LIMIT, *self.balance(86_400)), (USER_LIMITS[user], *self.balance(3_600, user))]
+        if session:
+            budgets.append((SESSION_LIMIT, *self.balance(math.inf, session=session)))
+        free = min(limit - spent - held - batches for limit, spent, held, batches in budgets)
+        for batches_count_as_spent in (False, True):
+            unspent = min(
+                limit - spent - batches * batches_count_as_spent for limit, spent, _, batches in budgets
+            )
+            wanted = max(LEAST_CAP, unspent // 20) if cap is None else cap
+            granted = min(wanted, unspent - input_tokens)
+            if granted < min(wanted, LEAST_CAP):
+                return "budget_exhausted"
+            if input_tokens + granted <= free:
+                return granted
+        return "budget_busy"
 
     @rule(
         replica=st.integers(0, 1),
         user=st.sampled_from(USERS),
+        session=st.sampled_from(SESSIONS),
         input_tokens=st.integers(1, 5_000),
         cap=st.none() | st.integers(0, 8_000),
     )
-    def admit(self, replica, user, input_tokens, cap):
-        expected, budgets = self.expected(user, input_tokens, cap), self.replicas[replica]
+    def admit(self, replica, user, session, input_tokens, cap):
+        expected, budgets = self.expected(user, session, input_tokens, cap), self.replicas[replica]
         try:
-            hold = self.run(budgets.admission.reserve(demand(input_tokens, cap, user=user)))
+            hold = self.run(budgets.admission.reserve(demand(input_tokens, cap, user=user, session=session)))
         except Refusal as refused:
             found = refused.code
         else:
             found = hold.admission.cap.written_tokens or cap
-            self.calls.append(Call(user, self.clock.now, input_tokens, found, hold, budgets))
+            self.calls.append(Call(user, session, self.clock.now, input_tokens, found, hold))
+        assert found == expected
+
+    @rule(user=st.sampled_from(USERS), session=st.sampled_from(SESSIONS), tokens=st.integers(1, 4_000))
+    def submit_batch(self, user, session, tokens):
+        expected, caller = self.expected(user, session, 2 * tokens, 0), Caller("search", "", user, session)
+        halves = [LongDemand(caller, model, "openai", 1, tokens, charge(tokens)) for model in "ab"]
+        try:
+            hold = self.run(
+                self.replicas[0].long_holds.reserve(halves, "a batch", self.clock.now + BATCH_SECONDS)
+            )
+        except Refusal as refused:
+            found = refused.code
+        else:
+            found = 0
+            self.calls.append(Call(user, session, self.clock.now, 2 * tokens, 0, hold, is_batch=True))
         assert found == expected
 
     @precondition(lambda self: self.calls)
@@ -92,16 +136,25 @@ class Books(RuleBasedStateMachine):
     def settle(self, index, output_tokens):
         call = self.calls[index % len(self.calls)]
         billed = None if output_tokens is None else charge(call.input_tokens, min(output_tokens, call.cap))
-        self.run(settle(call.hold, billed))
+        if call.is_batch:
+            charges = [ModelCharge("a", "openai", billed)] if billed else []
+            assert (
+                self.run(self.replicas[1].long_holds.settle(call.hold, charges)) is None
+            ) == call.is_settled
+        else:
+            self.run(settle(call.hold, billed))
         if not call.is_settled:
             call.spent = billed.usage.total_tokens if billed else 0
             call.is_held, call.is_settled = False, True
 
+    @precondition(lambda self: self.clock.now < Clock().now + 6 * 86_400)  # no session is idle for a week
     @rule(seconds=st.sampled_from([1, 20, 44, 3_600, 50_000]))
     def let_time_pass(self, seconds):
         self.clock.now += seconds
         for call in self.calls:
-            if call.is_held and self.clock.now >= call.at + PATIENT.lease_seconds:
+            if call.is_held and self.clock.now >= call.at + (
+                BATCH_SECONDS if call.is_batch else PATIENT.lease_seconds
+            ):
                 call.spent, call.is_held = call.input_tokens + min(call.cap, LEAST_CAP), False
 
     @invariant()
@@ -113,7 +166,12 @@ class Books(RuleBasedStateMachine):
         ]
         budgets = [self.run(report)["budgets"][0] for report in reports]
         expected = [self.balance(86_400), *(self.balance(3_600, user) for user in USERS)]
-        assert [(int(budget["spent"]), int(budget["held"])) for budget in budgets] == expected
+        expected += [self.balance(math.inf, session=session) for session in SESSIONS[1:]]
+        members = self.run(balances.members("team", "search", "tokens-per-total-each-session"))
+        by_session = {each.member: (each.spent, each.held) for each in members}
+        found = [(int(budget["spent"]), int(budget["held"])) for budget in budgets]
+        found += [by_session.get(session, (0, 0)) for session in SESSIONS[1:]]
+        assert found == [(spent, held + batches) for spent, held, batches in expected]
         rows = self.run(balances.usage_rows(*ALL_TIME))
         billed = sum(row.uncached_input_tokens + row.output_tokens for row in rows)
         assert billed == sum(call.spent for call in self.calls)

@@ -9,7 +9,11 @@ from tests.budgets.calls import ALL_TIME, charge, demand, eventually, refusal, s
 from tokenweir.store.ledger import StoreError
 
 SETTINGS = {
-    "budgets": [{"tokens": 1_000, "per": "day"}, {"tokens": 1_000, "per": "day", "each": "user"}],
+    "budgets": [
+        {"tokens": 1_000, "per": "day"},
+        {"tokens": 1_000, "per": "day", "each": "user"},
+        {"tokens": 1_000, "per": "total", "each": "session", "unnamed": "share"},
+    ],
     "organizations": {"acme": {"teams": ["search"], "budgets": [{"tokens": 1_000, "per": "day"}]}},
 }
 
@@ -41,7 +45,7 @@ async def test_charges_count_once_and_refused_calls_hold_nothing(store, clock, a
     assert await ledger.apply(lost[0], clock.now) is None  # a copy that was still on its way
     report = await budgets.balances.team_report("search")
     scopes = [*report["budgets"], *report["organization"]["budgets"]]
-    assert [(scope["spent"], scope["held"]) for scope in scopes] == [("3", "0")] * 3
+    assert [(scope["spent"], scope["held"]) for scope in scopes] == [("3", "0")] * 4
     assert [row.requests for row in await budgets.balances.usage_rows(*ALL_TIME)] == [1]
 
 

@@ -4,6 +4,7 @@ import asyncio
 import random
 import subprocess
 import sys
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -21,6 +22,8 @@ from tests.budgets.calls import (
 )
 from tests.support import redis_servers
 from tests.support.programs import ROOT, free_port
+from tokenweir.budgets.demand import Caller
+from tokenweir.budgets.long_holds import LongDemand, ModelCharge
 from tokenweir.errors import ConfigError, Refusal
 from tokenweir.money import format_usd
 
@@ -81,6 +84,39 @@ async def test_racing_calls_never_pass_a_hard_limit(real_store):
     assert (
         sum(row.cost_nano_usd for row in await replicas[0].balances.usage_rows(*ALL_TIME)) == billed_nano_usd
     )
+
+
+async def test_racing_calls_and_batches_never_pass_a_members_limit(real_store, clock):
+    sessions = {"tokens": 3_000, "per": "total", "each": "session", "overrides": {"nightly": 9_000}}
+    replicas = [await real_store.open(budgets=[sessions], budget_wait_seconds=60) for _ in range(3)]
+    chance, billed = random.Random(7), Counter()
+
+    async def call(budgets, session, tokens):
+        hold = await budgets.admission.reserve(demand(tokens, 100, session=session))
+        await asyncio.sleep(chance.random() / 200)
+        billed[session] += tokens + 100
+        await settle(hold, charge(tokens, 100))
+
+    async def batch(budgets, session, tokens):
+        asked = LongDemand(Caller("search", session=session), "gpt-4o", "openai", 1, tokens, charge(1))
+        hold = await budgets.long_holds.reserve([asked], "a batch", clock.now + 999)
+        billed[session] += tokens
+        charges = [ModelCharge("gpt-4o", "openai", charge(tokens))]
+        await asyncio.gather(*(each.long_holds.settle(hold, charges) for each in replicas))
+
+    work = [
+        chance.choice([call, call, batch])(
+            replicas[index % 3], chance.choice(["a", "b", "nightly"]), chance.randint(1, 300)
+        )
+        for index in range(400)
+    ]
+    ends = await asyncio.gather(*work, return_exceptions=True)
+    assert {end.code for end in ends if end} <= {"budget_exhausted", "budget_busy"}
+    members = await replicas[0].balances.members("team", "search", "tokens-per-total-each-session")
+    assert {each.member: (each.spent, each.held) for each in members} == {
+        name: (billed[name], 0) for name in ("a", "b", "nightly")
+    }
+    assert all(each.limit - 400 < each.spent <= each.limit for each in members)
 
 
 async def uncapped_calls(budgets, upstream_seconds):

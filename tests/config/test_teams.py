@@ -1,4 +1,7 @@
 import hashlib
+from decimal import Decimal
+
+import pytest
 
 from tokenweir.config import RateLimits
 
@@ -49,6 +52,33 @@ def test_team_defaults(load):
 def test_names_tell_like_budgets_apart(load):
     config = load("team_defaults: {budgets: [{usd: 5, per: day}, {usd: 4, per: day, name: early}]}")
     assert [budget.label for budget in config.team_defaults.budgets] == ["usd-per-day", "early"]
+
+
+def test_overrides_are_read_in_the_budgets_unit_as_people_write_them(load):
+    config = load("""
+        team_defaults:
+          budgets:
+            - {overrides: {417: $1.50, " ann ": 1k}, unnamed: Refuse, usd: 5, per: day, each: user}
+            - {tokens: 5, per: total, each: Session, overrides: {nightly: "2,000,000"}}
+    """)
+    people, runs = config.team_defaults.budgets
+    assert (people.overrides, people.for_unnamed) == ({"417": Decimal("1.5"), "ann": 1_000}, "refuse")
+    assert (runs.overrides, runs.for_unnamed) == ({"nightly": 2_000_000}, "exempt")
+
+
+@pytest.mark.parametrize(
+    ("budget", "words"),
+    [
+        ("usd: 5, overrides: {ann: 9}", "overrides: applies to a budget with `each`"),
+        ("usd: 5, unnamed: exempt", "unnamed: applies to a budget with `each`"),
+        ("usd: 5, each: user, overrides: {ann: -9}", "overrides.ann: must not be negative"),
+        ("usd: 5, each: user, overrides: {ann: }", "overrides.ann: expected an amount"),
+        ("tokens: 5, each: user, overrides: {ann: 0.5}", "overrides.ann: expected a whole number"),
+        ("usd: 5, each: user, unnamed: exmpt", "exempt"),
+    ],
+)
+def test_a_wrong_override_or_unnamed_is_named(message, budget, words):
+    assert words in message(f"team_defaults: {{budgets: [{{per: day, {budget}}}]}}")
 
 
 def test_ten_thousand_teams(load):

@@ -11,6 +11,9 @@ from tests.history.postgres_server import postgres_server
 from tokenweir.config import Config
 from tokenweir.history.changes import add_calls
 from tokenweir.history.locations import open_database
+from tokenweir.history.periods import Period
+from tokenweir.history.reader import CallFilter
+from tokenweir.history.service import reading
 from tokenweir.store.entries import Settlement
 from tokenweir.telemetry.history import entry_of
 from tokenweir.telemetry.record import CallRecord, Spend
@@ -71,3 +74,14 @@ def store(config, *records):
     """Writes records at once, as the writer's thread would."""
     with contextlib.closing(open_database(config)) as database, database.writing():
         add_calls(database, [entry_of(record, ZoneInfo(config.timezone)) for record in records])
+
+
+def costs(config, by, period=None, team=None):
+    with reading(config, team) as reader:
+        return {row[:-1]: row[-1] for row in reader.totals(period or Period(), by, ["cost_nano_usd"])}
+
+
+def listed(config):
+    """The request ids of the stored calls, newest first."""
+    with reading(config) as reader:
+        return [call["request_id"] for call in reader.calls(CallFilter(), 1000).calls]

@@ -5,7 +5,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from tests.history.fixtures import NOON, charged_call, store
+from tests.history.fixtures import NOON, charged_call, costs, listed, store
+from tokenweir.budgets.lapses import Lapse
+from tokenweir.telemetry.lapses import record_of_lapse
 from tokenweir.config import Config
 from tokenweir.history.periods import Period
 from tokenweir.history.reader import Change
@@ -15,11 +17,6 @@ GROUPINGS = (
     *("team", "hour", "day,model", "organization,key", "user", "session,day", "team,tag:feature"),
     *("user,session", "hour,user", "tag:feature,tag:a'\"%s.$", "model,user,tag:feature"),
 )
-
-
-def costs(config, by, period=None, team=None):
-    with reading(config, team) as reader:
-        return {row[:-1]: row[-1] for row in reader.totals(period or Period(), by, ["cost_nano_usd"])}
 
 
 def random_call(pick, zone):
@@ -119,3 +116,17 @@ def test_a_settlement_replaces_its_holds_lapse_in_any_order(history_config, batc
     assert list(costs(history_config, ["hour"]).values()) == [sum(expected.values())]
     with reading(history_config) as reader:
         assert reader.call(records["L"].request_id) is None
+
+
+@pytest.mark.parametrize("order", ["012", "210", "021", "1020"])
+def test_a_hold_can_lapse_again_after_a_withdrawal(history_config, order):
+    def notice(hours, cost, is_withdrawn):
+        at, row = (NOON + timedelta(hours=hours)).timestamp(), "search\tweb\tgpt-4o\topenai"
+        lapse = Lapse("h", at, "2027-03-10", row, (1, 1, 10, 0, 0, 5, cost), is_withdrawn)
+        return record_of_lapse(lapse, history_config)
+
+    notices = [notice(13, 500, False), notice(14, 500, True), notice(15, 800, False)]
+    for number in order:
+        store(history_config, notices[int(number)])
+    assert costs(history_config, ["day"]) == {("2027-03-10",): 800}
+    assert listed(history_config) == [notices[2].request_id]

@@ -11,6 +11,7 @@ from tokenweir.history.database import Database, Parameters
 from tokenweir.history.entries import (
     ALL_FIGURES,
     CALL_COLUMNS,
+    CALLER_COLUMNS,
     CHARGE_COLUMNS,
     DETAIL_FIGURES,
     SPENDER_COLUMNS,
@@ -27,6 +28,7 @@ class _Rollup(NamedTuple):
     figures: tuple[str, ...]
     source: str = "charges"
     condition: str = "TRUE"
+    dependents: tuple[str, ...] = ()  # columns whose values follow from the key
 
 
 _DAILY_KEYS = {column: column for column in ("day", *SPENDER_COLUMNS)}
@@ -39,17 +41,25 @@ _LASTING_ROLLUPS = (
 def _detail_rollups(database: Database) -> list[_Rollup]:
     return [
         _Rollup(
-            "detail_totals",
-            {"kind": f"'{kind}'", "tag": tag, "name": name, **_DAILY_KEYS},
+            "caller_totals",
+            {"hour": "hour", "caller": "caller"},
             DETAIL_FIGURES,
-            source,
-            f"{name} <> ''",
-        )
-        for kind, tag, name, source in (
-            ("user", "''", "user_name", "charges"),
-            ("session", "''", "session", "charges"),
-            ("tag", "tag.key", "tag.value", f"charges CROSS JOIN {database.json_members}(tags) AS tag"),
-        )
+            condition="(user_name <> '' OR session <> '' OR tags <> '{}')",
+            dependents=("day", *CALLER_COLUMNS),
+        ),
+        _Rollup(
+            "detail_totals",
+            {"kind": "'user'", "tag": "''", "name": "user_name", **_DAILY_KEYS},
+            DETAIL_FIGURES,
+            condition="user_name <> ''",
+        ),
+        _Rollup(
+            "detail_totals",
+            {"kind": "'tag'", "tag": "tag.key", "name": "tag.value", **_DAILY_KEYS},
+            DETAIL_FIGURES,
+            source=f"charges CROSS JOIN {database.json_members('tags')} AS tag",
+            condition="tag.value <> ''",
+        ),
     ]
 
 
@@ -57,7 +67,7 @@ def add_calls(database: Database, entries: Sequence[Entry]) -> None:
     """Stores calls with their charges. One that is there already is skipped, so a retry counts nothing."""
     new = {entry.request_id: entry for entry in entries}
     for (request_id,) in database.execute(
-        f"SELECT request_id FROM {database.json_items}(:ids) AS given "
+        f"SELECT request_id FROM {database.json_items(':ids')} AS given "
         "CROSS JOIN calls WHERE request_id = given.value",
         {"ids": compact(list(new))},
     ):
@@ -77,12 +87,14 @@ def add_calls(database: Database, entries: Sequence[Entry]) -> None:
 
 
 def _replace_lapses(database: Database, added: Parameters) -> None:
-    """A hold's settlement takes the place of its lapse, whichever of the two came first."""
+    """A hold's settlement voids its lapses, and a withdrawal the earlier ones, whichever is stored first."""
     replaced = database.execute(
         "SELECT CASE WHEN added.is_lapse = 1 THEN added.call_id ELSE other.call_id END "
         "FROM charges AS added CROSS JOIN charges AS other "
         "WHERE added.call_id BETWEEN :first AND :last AND added.hold_id <> '' "
-        "AND other.hold_id = added.hold_id AND other.is_lapse = 1 - added.is_lapse",
+        "AND other.hold_id = added.hold_id AND other.is_lapse = 1 - added.is_lapse "
+        "AND CASE WHEN added.is_lapse = 1 THEN added.lapse_at <= other.lapse_at "
+        "ELSE other.lapse_at <= added.lapse_at END",
         added,
     )
     if call_ids := [call_id for (call_id,) in replaced]:
@@ -114,14 +126,14 @@ def save_losses(database: Database, writer: str, calls_by_hour: Mapping[int, int
 
 def _among(database: Database, call_ids: Sequence[int]) -> tuple[str, Parameters]:
     """The end of a condition that a call's id is one of these, and its parameters."""
-    condition = f"IN (SELECT CAST(value AS BIGINT) FROM {database.json_items}(:ids))"
+    condition = f"IN (SELECT CAST(value AS BIGINT) FROM {database.json_items(':ids')})"
     return condition, {"ids": compact(call_ids)}
 
 
 def _terms_of_calls(database: Database, is_chosen: str) -> str:
     return (
         "SELECT term.value, at, calls.id, team "
-        f"FROM calls CROSS JOIN {database.json_items}(terms) AS term WHERE calls.id {is_chosen}"
+        f"FROM calls CROSS JOIN {database.json_items('terms')} AS term WHERE calls.id {is_chosen}"
     )
 
 
@@ -132,12 +144,12 @@ def _charges_in(rollup: _Rollup, is_chosen: str) -> str:
 def _add_to_totals(
     database: Database, rollup: _Rollup, is_chosen: str, parameters: Parameters, sign: str = "+"
 ) -> None:
-    keys, values = ", ".join(rollup.keys), rollup.keys.values()
+    keys, values = ", ".join(rollup.keys), (*rollup.keys.values(), *rollup.dependents)
     sums = ", ".join(f"{sign}SUM({figure})" for figure in rollup.figures)
     groups = ", ".join(value for value in values if not value.startswith("'"))
     raised = ", ".join(f"{figure} = totals.{figure} + excluded.{figure}" for figure in rollup.figures)
     database.execute(
-        f"INSERT INTO {rollup.table} AS totals ({keys}, {', '.join(rollup.figures)}) "
+        f"INSERT INTO {rollup.table} AS totals ({keys}, {', '.join((*rollup.dependents, *rollup.figures))}) "
         f"SELECT {', '.join(values)}, {sums} FROM {_charges_in(rollup, is_chosen)} GROUP BY {groups} "
         f"ON CONFLICT ({keys}) DO UPDATE SET {raised}",
         parameters,

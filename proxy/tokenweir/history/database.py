@@ -27,8 +27,12 @@ class Database(Protocol):
     """
 
     schema_words: Mapping[str, str]  # what the migrations leave open
-    json_members: str  # a function from a JSON object to rows of `key` and `value`
-    json_items: str  # a function from a JSON array to rows of `value`
+
+    def json_members(self, text: str) -> str:
+        """SQL for the rows of `key` and `value` in an expression that holds a JSON object."""
+
+    def json_items(self, text: str) -> str:
+        """SQL for the rows of `value` in an expression that holds a JSON array."""
 
     def reading(self) -> AbstractContextManager[None]:
         """A transaction in which all statements see the same data."""
@@ -45,11 +49,8 @@ class Database(Protocol):
 
     def has_table(self, name: str) -> bool: ...
 
-    def used_bytes(self) -> int | None:
-        """What counts toward `max_bytes`, or None if that does not apply."""
-
-    def release_space(self) -> None:
-        """Rids the files of what was deleted. It runs outside a transaction."""
+    def wipe_deleted(self) -> None:
+        """Rids the files of deleted rows, as far as a client can. It runs outside a transaction."""
 
     def interrupt(self) -> None:
         """From another thread, ends the running statement if it can."""

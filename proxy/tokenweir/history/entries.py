@@ -16,12 +16,12 @@ ALL_FIGURES = (*DETAIL_FIGURES, *TokenCosts._fields)
 
 # What every table of totals can be grouped by, beside time.
 SPENDER_COLUMNS = ("team", "key_name", "model", "upstream", "organization")
+CALLER_COLUMNS = (*SPENDER_COLUMNS, "user_name", "session", "tags")
 
 CALL_COLUMNS = ("request_id", "at", "team", "outcome", "terms", "record")
 CHARGE_COLUMNS = (
-    *("number", "hold_id", "is_lapse", "at", "hour", "day"),
-    *SPENDER_COLUMNS,
-    *("user_name", "session", "tags"),
+    *("number", "hold_id", "is_lapse", "lapse_at", "caller", "at", "hour", "day"),
+    *CALLER_COLUMNS,
     *ALL_FIGURES,
 )
 

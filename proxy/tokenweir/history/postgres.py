@@ -45,10 +45,8 @@ class PostgresDatabase:
 
     schema_words: Mapping[str, str] = MappingProxyType(
         # Text is compared by its bytes, which is quick, and sorts as SQLite does.
-        {"id": "BIGINT", "text": 'TEXT COLLATE "C"', "json": "JSON", "clustered": "", "then_id": ", id"}
+        {"id": "BIGINT", "text": 'TEXT COLLATE "C"', "clustered": "", "then_id": ", id"}
     )
-    json_members = "json_each_text"
-    json_items = "json_array_elements_text"
 
     def __init__(self, url: str) -> None:
         self._cursor_numbers = itertools.count()
@@ -56,6 +54,12 @@ class PostgresDatabase:
             self._connection = psycopg.connect(
                 connection_string(url), autocommit=True, prepare_threshold=None
             )
+
+    def json_members(self, text: str) -> str:
+        return f"json_each_text(CAST({text} AS JSON))"
+
+    def json_items(self, text: str) -> str:
+        return f"json_array_elements_text(CAST({text} AS JSON))"
 
     def reading(self) -> contextlib.AbstractContextManager[None]:
         return self._transaction(_READING)
@@ -87,10 +91,7 @@ class PostgresDatabase:
         query = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = :name"
         return bool(self.execute(query, {"name": name}))
 
-    def used_bytes(self) -> None:
-        return None
-
-    def release_space(self) -> None:
+    def wipe_deleted(self) -> None:
         """The server's autovacuum does this."""
 
     def interrupt(self) -> None:

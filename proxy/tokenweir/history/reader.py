@@ -12,14 +12,15 @@ from tokenweir.budgets.usage_report import TAG_PREFIX
 from tokenweir.config import Config
 from tokenweir.errors import Code, Refusal
 from tokenweir.history.coverage import Coverage
-from tokenweir.history.database import Database
-from tokenweir.history.entries import FIGURES, term
+from tokenweir.history.database import Database, Parameters
+from tokenweir.history.entries import FIGURES, LAPSE_WITHDRAWN, term
 from tokenweir.history.locations import is_one_replicas
 from tokenweir.history.periods import HOUR_MS, Period, span_at
 from tokenweir.history.totals import TotalsQuery
 from tokenweir.history.writer import Backlog
 from tokenweir.prompt import Json
 
+_CALLS_COUNTED = 20_000  # of an index, to see whether it is a short one
 _CURSOR = re.compile(r"(\d{1,15})-(\d{1,18})", re.ASCII)
 
 
@@ -77,25 +78,27 @@ class Reader:
 
     def calls(self, wanted: CallFilter, limit: int, cursor: str | None = None) -> Page:
         """Raises Refusal for a cursor that no page gave."""
-        terms = wanted.terms()
         parameters: dict[str, str | int] = {"start": wanted.period.start_ms, "limit": limit + 1}
         parameters["end"], parameters["end_id"] = min((wanted.period.end_ms, 0), _position(cursor))
-        parameters |= {f"term_{number}": each for number, each in enumerate(terms)}
-        # One index gives the order: the first term's, or else the calls' own.
-        first, call_id = ("first", "first.call_id") if terms else ("calls", "calls.id")
-        source = "call_terms AS first CROSS JOIN calls" if terms else "calls"
-        conditions = ["first.term = :term_0 AND calls.id = first.call_id"] if terms else []
+        terms = {f"term_{number}": each for number, each in enumerate(wanted.terms())}
+        parameters |= terms | {"team": self._team or ""}
+        # One index is read in order, and each call that it has is looked up in the others.
+        if rarest := self._rarest(list(terms), parameters):
+            first, call_id, source = "first", "first.call_id", "call_terms AS first CROSS JOIN calls"
+            conditions = [f"first.term = :{rarest} AND calls.id = first.call_id"]
+        else:
+            first, call_id, source, conditions = "calls", "calls.id", "calls", []
         conditions.append(f"{first}.at >= :start AND ({first}.at, {call_id}) < (:end, :end_id)")
         if self._team is not None:
             conditions.append(f"{first}.team = :team")
-            parameters["team"] = self._team
         conditions += [
-            f"EXISTS (SELECT 1 FROM call_terms WHERE term = :term_{number} "
-            "AND at = first.at AND call_id = first.call_id)"
-            for number in range(1, len(terms))
+            f"EXISTS (SELECT 1 FROM call_terms WHERE term = :{name} "
+            f"AND at = {first}.at AND call_id = {call_id})"
+            for name in terms
+            if name != rarest
         ]
-        if wanted.outcome == "ok":  # too common to be worth a term
-            conditions.append("outcome = 'ok'")
+        # Calls that went well are too common to be worth a term.
+        conditions.append("outcome = 'ok'" if wanted.outcome == "ok" else f"outcome <> '{LAPSE_WITHDRAWN}'")
         rows = self._database.execute(
             f"SELECT calls.at, calls.id, record FROM {source} WHERE {' AND '.join(conditions)} "
             f"ORDER BY {first}.at DESC, {call_id} DESC LIMIT :limit",
@@ -103,6 +106,21 @@ class Reader:
         )
         following = "{}-{}".format(*rows[limit - 1]) if len(rows) > limit else None
         return Page([orjson.loads(record) for _, _, record in rows[:limit]], following)
+
+    def _rarest(self, terms: list[str], parameters: Parameters) -> str | None:
+        """The name of the term that the fewest calls have, or None if the team has fewer still."""
+        indexes: dict[str | None, str] = {name: f"call_terms WHERE term = :{name}" for name in terms}
+        if self._team is not None:
+            indexes[None] = "calls WHERE team = :team"
+        if len(indexes) < 2:
+            return next(iter(indexes), None)
+        counts = ", ".join(
+            f"(SELECT COUNT(*) FROM (SELECT 1 FROM {index} AND at BETWEEN :start AND :end "
+            f"ORDER BY at DESC LIMIT {_CALLS_COUNTED}) AS latest)"
+            for index in indexes.values()
+        )
+        (sizes,) = self._database.execute(f"SELECT {counts}", parameters)
+        return list(indexes)[sizes.index(min(sizes))]
 
     def call(self, request_id: str) -> Json | None:
         for team, record in self._database.execute(

@@ -10,12 +10,12 @@ from tokenweir.budgets.accounts import stored_name
 from tokenweir.history.changes import remove_calls
 from tokenweir.history.database import Database
 from tokenweir.history.entries import term
-from tokenweir.history.periods import DAY_MS, Period, span_at
+from tokenweir.history.periods import DAY_MS, Period, day_at, span_at
+from tokenweir.history.sqlite import SqliteDatabase
 
 _CALLS_PER_STEP = 2000
-_CALL_BYTES = 1500  # about what a call takes, with its charge and indexes
+_CALL_BYTES = 1800  # about what a call takes, with its charge and indexes
 _TOTAL_BYTES = 120  # and a row of totals
-_SHARE_AFTER_DROPPING = 0.95  # of `max_bytes`, so that the next batch does not begin it all again
 _PAUSE_SECONDS = 0.05  # SQLite does not queue its writers, so another gets its turn only in a pause
 
 
@@ -25,27 +25,25 @@ def drop_expired_calls(database: Database, before_ms: int) -> bool:
         return _drop_oldest_calls(database, _CALLS_PER_STEP, before_ms) == _CALLS_PER_STEP
 
 
-def drop_to_fit(database: Database, max_bytes: int, zone: ZoneInfo) -> None:
-    """Drops the oldest calls until a file is within `max_bytes`.
+def drop_to_fit(database: SqliteDatabase, max_bytes: int, zone: ZoneInfo) -> bool:
+    """Drops some of the oldest calls from a file that is past `max_bytes`. Returns whether more must go.
 
     Totals go only where they would leave the calls less than half of the room.
     """
-    with database.reading():
-        if (database.used_bytes() or 0) <= max_bytes:
-            return
+    if database.size().file_bytes <= max_bytes:
+        return False
+    # It makes room for more than the next batch, so that this is not done for each one.
+    wanted_bytes = max_bytes - min(max_bytes // 20, _CALLS_PER_STEP * _CALL_BYTES)
+    with database.writing():
         ((rows,),) = database.execute(
             "SELECT (SELECT COUNT(*) FROM hourly_totals) + (SELECT COUNT(*) FROM daily_totals)"
         )
-    while True:
-        with database.writing():
-            excess_bytes = (database.used_bytes() or 0) - int(max_bytes * _SHARE_AFTER_DROPPING)
-            if excess_bytes <= 0:
-                break
-            if rows * _TOTAL_BYTES > max_bytes / 2 and (dropped := _drop_oldest_totals(database, zone)):
-                rows -= dropped
-            elif not _drop_oldest_calls(database, min(_CALLS_PER_STEP, excess_bytes // _CALL_BYTES + 1)):
-                break
-    database.release_space()
+        has_dropped = rows * _TOTAL_BYTES > max_bytes / 2 and _drop_oldest_totals(database, zone)
+        if not has_dropped and (excess_bytes := database.size().used_bytes - wanted_bytes) > 0:
+            calls = min(2 * _CALLS_PER_STEP, excess_bytes // _CALL_BYTES + 1)
+            has_dropped = _drop_oldest_calls(database, calls) > 0
+    database.shrink_to(max_bytes)
+    return has_dropped and database.size().file_bytes > max_bytes
 
 
 def erase_user(database: Database, user: str, team: str | None) -> int:
@@ -61,7 +59,7 @@ def erase_user(database: Database, user: str, team: str | None) -> int:
             remove_calls(database, [call_id for (call_id,) in found])
         erased += len(found)
         if len(found) < _CALLS_PER_STEP:
-            database.release_space()
+            database.wipe_deleted()
             return erased
         time.sleep(_PAUSE_SECONDS)
 
@@ -77,18 +75,18 @@ def _drop_oldest_calls(database: Database, most: int, before_ms: int = Period().
     return len(oldest)
 
 
-def _drop_oldest_totals(database: Database, zone: ZoneInfo) -> int:
-    """Drops the oldest day's totals, but never the latest day's. Returns how many rows went."""
+def _drop_oldest_totals(database: Database, zone: ZoneInfo) -> bool:
+    """Drops the oldest day's totals, unless it is the latest too. Returns whether it did."""
     ((first_ms, last_ms),) = database.execute(
         "SELECT (SELECT MIN(hour) FROM hourly_totals), (SELECT MAX(hour) FROM hourly_totals)"
     )
     if first_ms is None or last_ms - first_ms <= DAY_MS:
-        return 0
+        return False
     end_ms = span_at("day", first_ms, zone).end_ms
-    days = database.execute("DELETE FROM hourly_totals WHERE hour < :end RETURNING day", {"end": end_ms})
-    rows = database.execute("DELETE FROM daily_totals WHERE day <= :day RETURNING 1", {"day": max(days)[0]})
+    database.execute("DELETE FROM hourly_totals WHERE hour < :end", {"end": end_ms})
+    database.execute("DELETE FROM daily_totals WHERE day < :day", {"day": day_at(end_ms, zone)})
     _move_start(database, "totals_from", end_ms)
-    return len(days) + len(rows)
+    return True
 
 
 def _move_start(database: Database, column: str, at_ms: int) -> None:

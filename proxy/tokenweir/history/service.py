@@ -68,18 +68,20 @@ class History:
 
 
 class _Job:
+    """One report, which another thread can interrupt."""
+
     def __init__(self, config: Config, team: str | None, backlog: Backlog) -> None:
         self._config = config
         self._team = team
         self._backlog = backlog
         self._database: Database | None = None
+        self._lock = threading.Lock()  # a connection must not be closed while it is being interrupted
 
     def run(self, report: Callable[[Reader], _T], result: Future[_T]) -> None:
         if not result.set_running_or_notify_cancel():
             return
         try:
-            with connected(self._config) as database, database.reading():
-                self._database = database
+            with connected(self._config) as database, self._interruptible(database), database.reading():
                 answer = report(Reader(database, self._config, self._team, self._backlog))
         except Exception as error:  # noqa: BLE001 - it is raised again in the task that waits
             result.set_exception(error)
@@ -87,8 +89,18 @@ class _Job:
             result.set_result(answer)
 
     def interrupt(self) -> None:
-        if self._database:
-            self._database.interrupt()
+        with self._lock:
+            if self._database:
+                self._database.interrupt()
+
+    @contextlib.contextmanager
+    def _interruptible(self, database: Database) -> Iterator[None]:
+        self._database = database
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._database = None
 
 
 def _in_background(work: Callable[[], None]) -> None:

@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 from tokenweir.history.database import HistoryError, Parameters, UnstorableEntry
 from tokenweir.history.entries import Row
@@ -19,14 +19,20 @@ _MOST_LOG_BYTES = 16 * 1024 * 1024
 _ROWS_PER_INSERT = (128, 16, 1)
 
 
+class Size(NamedTuple):
+    """How large the file is, and how much of it is in use. Both include the room for its write-ahead log."""
+
+    file_bytes: int
+    used_bytes: int
+
+
 class SqliteDatabase:
     """A `Database` in a file, or without a path, an empty one in memory."""
 
     schema_words: Mapping[str, str] = MappingProxyType(
         # An index ends in the row's id without being told.
-        {"id": "INTEGER", "text": "TEXT", "json": "TEXT", "clustered": "WITHOUT ROWID", "then_id": ""}
+        {"id": "INTEGER", "text": "TEXT", "clustered": "WITHOUT ROWID", "then_id": ""}
     )
-    json_members = json_items = "json_each"
 
     def __init__(self, path: Path | None, max_bytes: int) -> None:
         self._log_bytes = min(max_bytes // 8, _MOST_LOG_BYTES)
@@ -56,6 +62,11 @@ class SqliteDatabase:
             f"journal_size_limit = {self._log_bytes}",
         ):
             self.execute(f"PRAGMA {setting}")
+
+    def json_members(self, text: str) -> str:
+        return f"json_each({text})"
+
+    json_items = json_members
 
     def reading(self) -> contextlib.AbstractContextManager[None]:
         return self._transaction("BEGIN")
@@ -94,18 +105,27 @@ class SqliteDatabase:
     def has_table(self, name: str) -> bool:
         return bool(self.execute("SELECT 1 FROM sqlite_master WHERE name = :name", {"name": name}))
 
-    def used_bytes(self) -> int:
-        """The pages in use, and the room that the write-ahead log may take."""
-        pages: int = self.execute("PRAGMA page_count")[0][0] - self.execute("PRAGMA freelist_count")[0][0]
-        return pages * _PAGE_BYTES + self._log_bytes
-
-    def release_space(self) -> None:
+    def size(self) -> Size:
         with _own_errors():
-            self._connection.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
+            ((pages, free_pages),) = self.execute("SELECT * FROM pragma_page_count, pragma_freelist_count")
+        file_bytes = pages * _PAGE_BYTES + self._log_bytes
+        return Size(file_bytes, file_bytes - free_pages * _PAGE_BYTES)
+
+    def shrink_to(self, file_bytes: int) -> None:
+        """Gives free pages back to the disk. It does not wait for a report that still reads the log."""
+        pages = max(1, (self.size().file_bytes - file_bytes) // _PAGE_BYTES + 1)
+        with _own_errors():
+            self._connection.executescript(
+                f"PRAGMA incremental_vacuum({pages}); PRAGMA busy_timeout = 0; "
+                f"PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}"
+            )
+
+    def wipe_deleted(self) -> None:
+        with _own_errors():
+            self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def interrupt(self) -> None:
-        with contextlib.suppress(sqlite3.ProgrammingError):  # it has just been closed
-            self._connection.interrupt()
+        self._connection.interrupt()
 
     def close(self) -> None:
         self._connection.close()

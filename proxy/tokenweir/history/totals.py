@@ -18,6 +18,8 @@ _LASTING_COLUMNS = {
 _DETAIL_COLUMNS = {"user": "user_name", "session": "session"}
 
 _Unit = Literal["day", "hour"]
+_LASTING_TABLES = {"day": "daily_totals", "hour": "hourly_totals", None: "charges"}
+_CALLER_TABLES = {"hour": "caller_totals", None: "charges"}
 
 
 def is_detail(dimension: str) -> bool:
@@ -96,42 +98,41 @@ class TotalsQuery:
         if kind == "key":
             return self._lasting_rows(period, {"qualifier": "team", "name": "key"}, ("cost_nano_usd",))
         selects = []
-        for unit, condition in self._parts(period, ("day",)):
-            if unit:
-                columns, source = (
-                    "tag AS qualifier, name",
-                    f"detail_totals WHERE kind = {self._bind(kind)} AND",
-                )
-            elif kind == "tag":
+        for unit, condition in self._parts(period, _detail_units([kind])):
+            if unit == "day":
+                columns = "tag AS qualifier, name"
+                source = f"detail_totals WHERE kind = {self._bind(kind)} AND {condition}"
+            elif kind == "tag":  # callers repeat their tags, so they are summed before they are parsed
                 columns = "tag.key AS qualifier, tag.value AS name"
-                source = f"charges CROSS JOIN {self._json_members}(tags) AS tag WHERE"
+                rows = f"SELECT tags, cost_nano_usd FROM {_CALLER_TABLES[unit]} WHERE {condition}"
+                sums = _grouped(rows, ("tags",), ("cost_nano_usd",))
+                source = f"({sums}) AS sums CROSS JOIN {self._json_members('tags')} AS tag"
             else:
-                columns, source = f"'' AS qualifier, {_DETAIL_COLUMNS[kind]} AS name", "charges WHERE"
-            selects.append(f"SELECT {columns}, cost_nano_usd FROM {source} {condition}")
+                columns = f"'' AS qualifier, {_DETAIL_COLUMNS[kind]} AS name"
+                source = f"{_CALLER_TABLES[unit]} WHERE {condition}"
+            selects.append(f"SELECT {columns}, cost_nano_usd FROM {source}")
         return " UNION ALL ".join(selects)
 
     def _lasting_rows(self, period: Period, by: dict[str, str], figures: Sequence[str]) -> str:
         columns = ", ".join((*(f"{_LASTING_COLUMNS[each]} AS {name}" for name, each in by.items()), *figures))
-        tables = {"day": "daily_totals", "hour": "hourly_totals", None: "charges"}
         units: Sequence[_Unit] = ("hour",) if "hour" in by.values() else ("day", "hour")
         return " UNION ALL ".join(
-            f"SELECT {columns} FROM {tables[unit]} WHERE {condition}"
+            f"SELECT {columns} FROM {_LASTING_TABLES[unit]} WHERE {condition}"
             for unit, condition in self._parts(period, units)
         )
 
     def _detail_rows(self, period: Period, by: dict[str, str], figures: Sequence[str]) -> str:
         """The rows that have a name under at least one of the user, the session and the tags in `by`."""
         details = {name: each for name, each in by.items() if is_detail(each)}
-        has_totals = len(details) == 1 and "hour" not in by.values()
         selects = []
-        for unit, condition in self._parts(period, ("day",) if has_totals else ()):
-            if unit:
+        for unit, condition in self._parts(period, _detail_units(list(by.values()))):
+            if unit == "day":
                 kind, _, tag = next(iter(details.values())).partition(":")
                 values = [_LASTING_COLUMNS.get(each, "name") for each in by.values()]
                 source = f"detail_totals WHERE kind = {self._bind(kind)} AND tag = {self._bind(tag)}"
             else:
                 values = [self._of_charge(each) for each in by.values()]
-                source = "charges WHERE charges > 0"
+                source = f"{_CALLER_TABLES[unit]} WHERE charges > 0"
             columns = (f"{value} AS {name}" for value, name in zip(values, by, strict=True))
             selects.append(f"SELECT {', '.join((*columns, *figures))} FROM {source} AND {condition}")
         is_named = " OR ".join(f"{name} <> ''" for name in details)
@@ -141,7 +142,7 @@ class TotalsQuery:
         if not dimension.startswith(TAG_PREFIX):
             return _LASTING_COLUMNS.get(dimension) or _DETAIL_COLUMNS[dimension]
         tag = self._bind(dimension.removeprefix(TAG_PREFIX))
-        return f"COALESCE((SELECT value FROM {self._json_members}(tags) WHERE key = {tag}), '')"
+        return f"COALESCE((SELECT value FROM {self._json_members('tags')} WHERE key = {tag}), '')"
 
     def _parts(self, period: Period, units: Sequence[_Unit]) -> Iterator[tuple[_Unit | None, str]]:
         """Cuts a period into whole units and what is left, each with the condition that picks its rows."""
@@ -162,6 +163,12 @@ class TotalsQuery:
         name = f"value_{len(self.parameters)}"
         self.parameters[name] = value
         return f":{name}"
+
+
+def _detail_units(by: Sequence[str]) -> Sequence[_Unit]:
+    """Days are summed for users alone, and for each tag alone."""
+    has_days = sum(map(is_detail, by)) == 1 and not {"session", "hour"} & set(by)
+    return ("day", "hour") if has_days else ("hour",)
 
 
 def _grouped(rows: str, names: Sequence[str], figures: Sequence[str]) -> str:

@@ -18,6 +18,7 @@ from tokenweir.history.entries import Entry
 from tokenweir.history.locations import location_of, open_database
 from tokenweir.history.periods import DAY_MS, HOUR_MS
 from tokenweir.history.retention import drop_expired_calls, drop_to_fit
+from tokenweir.history.sqlite import SqliteDatabase
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ _MAX_QUEUED_BYTES = 64 * 1024 * 1024  # about 45,000 calls
 _CALLS_PER_BATCH = 2000
 _INTERVAL_SECONDS = 1.0
 _EXPIRY_INTERVAL_SECONDS = 15
+_STUCK_SECONDS = 10
 _CLOSING_SECONDS = 5
 
 
@@ -46,7 +48,6 @@ class Writer:
         max_queued_bytes: int = _MAX_QUEUED_BYTES,
     ) -> None:
         self.config = config  # a reload replaces it
-        self.is_up = True
         self.written_calls = 0
         self._clock = clock
         self._max_queued_bytes = max_queued_bytes
@@ -60,10 +61,17 @@ class Writer:
         self._database: Database | None = None
         self._saved_losses: Counter[int] = Counter()
         self._expires_at = 0.0
+        self._has_failed = False
+        self._last_round_at = clock()
         self._is_closing = False
         self._wake = threading.Event()
         # A daemon, so that a database that hangs cannot keep the process from ending.
         self._thread = threading.Thread(target=self._run, name="tokenweir-history", daemon=True)
+
+    @property
+    def is_up(self) -> bool:
+        """False while the database fails, or leaves the thread waiting."""
+        return not self._has_failed and self._clock() - self._last_round_at < _STUCK_SECONDS
 
     @property
     def queued_calls(self) -> int:
@@ -105,18 +113,18 @@ class Writer:
         self.write_now()
         if self._thread.is_alive():
             await asyncio.to_thread(self._thread.join, _CLOSING_SECONDS)
-        if self._queue:
-            log.error("The history lacks %d calls that could not be written in time.", len(self._queue))
+        if unsaved := len(self._queue) + self.lost_calls - self._saved_losses.total():
+            log.error("The history lost %d calls that it could not write before the proxy stopped.", unsaved)
 
     def _run(self) -> None:
         while True:
             self._wake.clear()
-            is_last = self._is_closing
+            is_last, self._last_round_at = self._is_closing, self._clock()
             try:
                 has_more = self._work()
-            except HistoryError as error:
+            except Exception as error:  # noqa: BLE001 - were the thread to end, nothing would be stored again
                 has_more = False
-                self._mark_down(error)
+                self._mark_down(str(error) if isinstance(error, HistoryError) else repr(error))
             if is_last and not (has_more and self._queue):
                 return self._disconnect()
             if not has_more:
@@ -133,17 +141,18 @@ class Writer:
             self._store(database, batch)
         if losses != self._saved_losses:
             self._save_losses(database, losses)
-        has_expired_calls = False
-        if is_due := self._clock() >= self._expires_at:
-            before_ms = int(self._clock() * 1000) - config.history.keep_days * DAY_MS
-            has_expired_calls = drop_expired_calls(database, before_ms)
-            self._expires_at = 0 if has_expired_calls else self._clock() + _EXPIRY_INTERVAL_SECONDS
-        if (batch or is_due) and not config.history.is_postgres:
-            drop_to_fit(database, config.history.max_bytes, ZoneInfo(config.timezone))
-        if not self.is_up:
-            self.is_up = True
+        has_more = len(batch) == _CALLS_PER_BATCH
+        if self._clock() >= self._expires_at:
+            if drop_expired_calls(database, int(self._clock() * 1000) - config.history.keep_days * DAY_MS):
+                has_more = True
+            else:
+                self._expires_at = self._clock() + _EXPIRY_INTERVAL_SECONDS
+        if isinstance(database, SqliteDatabase):
+            has_more |= drop_to_fit(database, config.history.max_bytes, ZoneInfo(config.timezone))
+        if self._has_failed:
+            self._has_failed = False
             log.info("The history is being written again.")
-        return has_expired_calls or len(batch) == _CALLS_PER_BATCH
+        return has_more
 
     def _store(self, database: Database, batch: Sequence[Entry]) -> None:
         """Stores the first entries of the queue, and takes them off it."""
@@ -168,15 +177,15 @@ class Writer:
         self._saved_losses = losses
         log.warning("The history lost %d calls. The ledger has their charges.", new.total())
 
-    def _mark_down(self, error: HistoryError) -> None:
+    def _mark_down(self, cause: str) -> None:
         self._disconnect()
         self._expires_at = 0  # that chore writes, so it shows when the database is back
-        if self.is_up:
-            self.is_up = False
+        if not self._has_failed:
+            self._has_failed = True
             log.warning(
                 "The history in %s cannot be written: %s. Calls go on, and their records wait in memory.",
                 location_of(self.config),
-                error,
+                cause,
             )
 
     def _disconnect(self) -> None:

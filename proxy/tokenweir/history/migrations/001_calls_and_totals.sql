@@ -7,7 +7,7 @@ CREATE TABLE calls (
     at BIGINT NOT NULL,
     team $text NOT NULL,
     outcome $text NOT NULL,
-    terms $json NOT NULL, -- its rows of call_terms, as an array
+    terms TEXT NOT NULL, -- its rows of call_terms, as a JSON array
     record TEXT NOT NULL -- its log line
 );
 
@@ -30,6 +30,8 @@ CREATE TABLE charges (
     number INTEGER NOT NULL,
     hold_id $text NOT NULL,
     is_lapse INTEGER NOT NULL,
+    lapse_at BIGINT NOT NULL, -- when the hold lapsed, or up to when this voids its lapses
+    caller BIGINT NOT NULL, -- a hash of the columns from day to tags
     at BIGINT NOT NULL,
     hour BIGINT NOT NULL,
     day $text NOT NULL,
@@ -40,7 +42,7 @@ CREATE TABLE charges (
     organization $text NOT NULL,
     user_name $text NOT NULL,
     session $text NOT NULL,
-    tags $json NOT NULL,
+    tags $text NOT NULL, -- a JSON object
     charges BIGINT NOT NULL, -- 1, or 0 for a hold that was closed with no charge
     requests BIGINT NOT NULL,
     estimated_requests BIGINT NOT NULL,
@@ -112,12 +114,39 @@ CREATE TABLE daily_totals (
     PRIMARY KEY (day, team, key_name, model, upstream, organization)
 ) $clustered;
 
--- This one sums the charges that are still kept, once for their user, their session and each tag.
+-- The next two sum the charges that are still kept. This one tells apart all that a charge names, which
+-- together can be too long for a key.
+CREATE TABLE caller_totals (
+    hour BIGINT NOT NULL,
+    caller BIGINT NOT NULL,
+    day $text NOT NULL,
+    team $text NOT NULL,
+    key_name $text NOT NULL,
+    model $text NOT NULL,
+    upstream $text NOT NULL,
+    organization $text NOT NULL,
+    user_name $text NOT NULL,
+    session $text NOT NULL,
+    tags $text NOT NULL,
+    charges BIGINT NOT NULL,
+    requests BIGINT NOT NULL,
+    estimated_requests BIGINT NOT NULL,
+    uncached_input_tokens BIGINT NOT NULL,
+    cache_read_tokens BIGINT NOT NULL,
+    cache_write_tokens BIGINT NOT NULL,
+    output_tokens BIGINT NOT NULL,
+    cost_nano_usd BIGINT NOT NULL,
+    unpriced_requests BIGINT NOT NULL,
+    unmetered_requests BIGINT NOT NULL,
+    PRIMARY KEY (hour, caller)
+) $clustered;
+
+-- This one has a charge once for its user, and once for each of its tags.
 CREATE TABLE detail_totals (
-    kind $text NOT NULL, -- 'user', 'session' or 'tag'
+    kind $text NOT NULL, -- 'user' or 'tag'
     day $text NOT NULL,
     tag $text NOT NULL, -- a tag's name, else empty
-    name $text NOT NULL, -- the user, the session or the tag's value
+    name $text NOT NULL, -- the user, or the tag's value
     team $text NOT NULL,
     key_name $text NOT NULL,
     model $text NOT NULL,

@@ -35,14 +35,15 @@ class Postgres:
         settings = {"listen_addresses": "127.0.0.1", "unix_socket_directories": "", **settings}
         self._options = [f"--port={self.port}", *(f"--{name}={value}" for name, value in settings.items())]
 
-    def url(self, database="postgres"):
-        return f"postgresql://tokenweir@127.0.0.1:{self.port}/{database}"
+    def url(self):
+        return f"postgresql://tokenweir@127.0.0.1:{self.port}/postgres"
 
     def new_database(self):
+        """A schema stands in for it, since a database is hundreds of files to copy and delete."""
         name = f"history_{next(self._numbers)}"
         with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return self.url(name)
+            connection.execute(f"CREATE SCHEMA {name}")
+        return f"{self.url()}?options=-csearch_path%3D{name}"
 
     def start(self):
         log_path = self._folder / "postgres.log"

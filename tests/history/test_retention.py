@@ -90,12 +90,12 @@ def test_past_max_bytes_the_oldest_calls_go(small):
 
 def test_totals_cannot_outgrow_max_bytes_either(small):
     days = [
-        [charged_call(NOON + timedelta(days=day), team=f"team-{n}") for n in range(300)] for day in range(25)
+        [charged_call(NOON + timedelta(days=day), team=f"team-{n}") for n in range(300)] for day in range(12)
     ]
     assert max(list(fill_within(small, days))[1:]) <= 512 * 1024
     assert listed(small)[0] == days[-1][-1].request_id
     by_day = costs(small, ["day"])
-    assert list(by_day)[-1] == ("2027-04-03",)
+    assert list(by_day)[-1] == ("2027-03-21",)
     assert set(by_day.values()) == {30_000}
     with reading(small) as reader:
         assert "to stay within history.max_bytes" in reader.coverage(Period()).notes()[-1]

@@ -7,11 +7,12 @@ import pytest
 
 from tests.history.fixtures import NOON, charged_call, costs, listed, store
 from tokenweir.budgets.lapses import Lapse
-from tokenweir.telemetry.lapses import record_of_lapse
 from tokenweir.config import Config
 from tokenweir.history.periods import Period
 from tokenweir.history.reader import Change
 from tokenweir.history.service import reading
+from tokenweir.store.entries import Settlement
+from tokenweir.telemetry.lapses import record_of_lapse
 
 GROUPINGS = (
     *("team", "hour", "day,model", "organization,key", "user", "session,day", "team,tag:feature"),
@@ -102,11 +103,10 @@ def test_a_batch_that_is_sent_again_counts_once(history_config):
 @pytest.mark.parametrize("batches", ["L S", "S L", "LS", "L S L", "L F", "F L"])
 def test_a_settlement_replaces_its_holds_lapse_in_any_order(history_config, batches):
     settled = charged_call(cost=30, hold_id="h", user="al")
-    (settlement,) = settled.settlements
     records = {
         "L": charged_call(cost=500, hold_id="h", outcome="lapsed", model="o3"),
         "S": settled,
-        "F": settled._replace(settlements=(type(settlement)(**vars(settlement) | {"counts": ()}),)),
+        "F": settled._replace(settlements=(Settlement("search", "search", "h"),)),  # released, for free
     }
     store(history_config, charged_call(cost=1, hold_id="other", outcome="lapsed"))
     for batch in batches.split():

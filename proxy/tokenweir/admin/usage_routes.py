@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from multidict import MultiMapping
 
 from tokenweir.admin.access import json_reply
 from tokenweir.admin.inputs import Input, validated
+from tokenweir.budgets.focus import focus_dimensions, focus_pieces
 from tokenweir.budgets.usage_report import (
     UsageReport,
     csv_pieces,
@@ -40,7 +42,7 @@ class _UsageQuery(Input):
     end: date | None = None
     team: str | None = None
     by: str = ",".join(DIMENSIONS)
-    format: Literal["json", "csv"] = "json"
+    format: Literal["json", "csv", "focus"] = "json"
 
 
 class _CallsQuery(Input):
@@ -83,7 +85,12 @@ class HistoryRoutes:
         asked, config = validated(_UsageQuery, dict(query)), self.gateway.setup.config
         start, end = report_days(asked.start, asked.end, config.timezone)
         by, shown_team = parse_dimensions(asked.by), _shown_team(asked.team, team)
-        write = json_pieces if asked.format == "json" else csv_pieces
+        write: Callable[[UsageReport], Iterator[bytes]] = (
+            json_pieces if asked.format == "json" else csv_pieces
+        )
+        if asked.format == "focus":
+            by = focus_dimensions(by)
+            write = functools.partial(focus_pieces, config=config, catalog=self.gateway.setup.planner.catalog)
 
         def reply(report: UsageReport) -> web.Response:
             headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}

@@ -6,7 +6,6 @@ A report can have a row for each session, so it is written piece by piece as its
 import csv
 import io
 import itertools
-import json
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,7 +18,7 @@ from tokenweir.jsoncodec import encode
 from tokenweir.money import format_usd
 from tokenweir.prompt import Json
 from tokenweir.store.entries import TOTAL_COLUMNS
-from tokenweir.store.ledger import DIMENSIONS, Totals, UsageRow
+from tokenweir.store.ledger import DIMENSIONS, Totals
 
 HISTORY_DIMENSIONS = ("hour", "organization", "user", "session")  # and each tag
 TAG_PREFIX = "tag:"
@@ -125,21 +124,3 @@ def _cells(counts: Sequence[int]) -> list[int | str]:
     cells: list[int | str] = list(counts)
     cells[_COST] = format_usd(counts[_COST])
     return cells
-
-
-def usage_json(rows: Sequence[UsageRow], start: date, end: date, by: Sequence[str] = DIMENSIONS) -> Json:
-    """A report from ungrouped rows."""
-    answer: Json = json.loads(b"".join(json_pieces(UsageReport(start, end, by, _grouped(rows, by)))))
-    return answer
-
-
-def usage_csv(rows: Sequence[UsageRow], by: Sequence[str] = DIMENSIONS) -> str:
-    return b"".join(csv_pieces(UsageReport(date.min, date.max, by, _grouped(rows, by)))).decode()
-
-
-def _grouped(rows: Iterable[UsageRow], by: Sequence[str]) -> list[Totals]:
-    groups: dict[tuple[str, ...], list[list[int]]] = {}
-    for row in rows:
-        names = tuple(str(getattr(row, name)) for name in by)
-        groups.setdefault(names, []).append([getattr(row, column) for column in TOTAL_COLUMNS])
-    return [Totals(names, sum_counts(groups[names])) for names in sorted(groups)]

@@ -13,6 +13,7 @@ import typer
 
 from tokenweir.cli.terminal import (
     LEDGER_SECTIONS,
+    MODEL_SECTIONS,
     ConfigOption,
     JsonOption,
     print_json,
@@ -65,20 +66,24 @@ def usage(
         ),
     ] = "day,team,key,model,upstream",
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")] = False,
+    as_focus: Annotated[bool, typer.Option("--focus", help="Print FOCUS 1.2, for a FinOps tool.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Show requests, tokens and cost for a range of days."""
+    from tokenweir.budgets.focus import focus_dimensions, focus_pieces
     from tokenweir.budgets.usage_report import csv_pieces, json_pieces, parse_dimensions, report_days
+    from tokenweir.catalog.catalog import Catalog
 
-    if as_csv and as_json:
-        raise typer.BadParameter("choose one of --csv and --json")
-    dimensions = parse_dimensions(by)
-    settings = read_config(config, HISTORY_SECTIONS)
+    if as_csv + as_focus + as_json > 1:
+        raise typer.BadParameter("choose one of --csv, --focus and --json")
+    dimensions = focus_dimensions(parse_dimensions(by)) if as_focus else parse_dimensions(by)
+    settings = read_config(config, (*HISTORY_SECTIONS, *MODEL_SECTIONS) if as_focus else HISTORY_SECTIONS)
     with _reading(settings, *report_days(start, end, settings.timezone), team, dimensions) as report:
         print_notes(report.gaps)
-        if as_csv:
+        if as_csv or as_focus:
+            pieces = focus_pieces(report, settings, Catalog(settings)) if as_focus else csv_pieces(report)
             # As bytes, so that neither the locale nor the platform's line ending changes the file.
-            sys.stdout.buffer.writelines(csv_pieces(report))
+            sys.stdout.buffer.writelines(pieces)
             return
         answer = json.loads(b"".join(json_pieces(report)))
     if as_json:

@@ -1,16 +1,17 @@
 """The sink that turns records into the history's entries."""
 
 import functools
+import hashlib
 from datetime import date
 from zoneinfo import ZoneInfo
 
 from tokenweir.budgets.accounts import stored_name
 from tokenweir.budgets.usage_report import TAG_PREFIX
 from tokenweir.config import Config
-from tokenweir.history.entries import ALL_FIGURES, LAPSED, Entry, Row, term
+from tokenweir.history.entries import ALL_FIGURES, LAPSE_WITHDRAWN, LAPSED, Entry, Row, term
 from tokenweir.history.periods import Period, span_at
 from tokenweir.history.writer import Writer
-from tokenweir.jsoncodec import compact
+from tokenweir.jsoncodec import compact, encode
 from tokenweir.samples import Sample
 from tokenweir.store.entries import Settlement, all_counts
 from tokenweir.telemetry.log import RequestLog
@@ -18,7 +19,9 @@ from tokenweir.telemetry.record import CallRecord
 from tokenweir.token_costs import estimate_token_costs
 from tokenweir.usage import Usage
 
-_NO_CHARGE = (0,) * len(ALL_FIGURES)
+# The rest of the row of a hold that was closed with no charge: at a time that no period includes, unnamed.
+_NO_CHARGE: Row = (0, -1, -1, *[""] * 8, "{}", *[0] * len(ALL_FIGURES))
+_END_OF_TIME_MS = Period().end_ms
 _QUARTER_MS = 900_000  # every time zone's hours begin on a quarter of one of UTC's
 _ENTRY_BYTES = 900  # beside its texts
 
@@ -53,29 +56,27 @@ class HistorySink:
 def entry_of(record: CallRecord, zone: ZoneInfo) -> Entry:
     at_ms = round(record.started_at * 1_000_000) // 1000  # as the log line rounds it
     tags = compact(record.tags) if record.tags else "{}"
-    named = (record.organization or "", record.user or "", record.session or "", tags)
+    caller = (record.organization or "", record.user or "", record.session or "", tags)
+    is_notice = record.outcome in (LAPSED, LAPSE_WITHDRAWN)
+    lapse = (int(record.outcome == LAPSED), at_ms if is_notice else _END_OF_TIME_MS)
     models = {stored_name(record.model)} if record.model else set()
     charges: list[Row] = []
     for number, settlement in enumerate(record.settlements):
+        hold = (number, settlement.hold_id, *lapse)
+        if not settlement.counts:  # it is kept only to void a lapse of its hold
+            charges.append((*hold, *_NO_CHARGE))
+            continue
         team, key_name, model, upstream = settlement.row.split("\t")
         models.add(model)
+        names = (settlement.day, team, key_name, model, upstream, *caller)
         day = _period_of_day(settlement.day, zone)
         charged_at_ms = min(max(at_ms, day.start_ms), day.end_ms - 1)  # the ledger's day decides
         hour_ms = _hour_of_quarter(charged_at_ms // _QUARTER_MS, zone)
-        when = (
-            number,
-            settlement.hold_id,
-            int(record.outcome == LAPSED),
-            charged_at_ms,
-            hour_ms,
-            settlement.day,
-        )
-        charges.append((*when, team, key_name, model, upstream, *named, *_figures(record, settlement)))
+        charges.append((*hold, _hash(names), charged_at_ms, hour_ms, *names, *_figures(record, settlement)))
     line, terms = compact(record.to_json()), compact(_terms(record, models))
     call = (record.request_id, at_ms, stored_name(record.team or ""), record.outcome, terms, line)
-    return Entry(
-        record.request_id, at_ms, line, call, tuple(charges), _ENTRY_BYTES + len(line) + 2 * len(terms)
-    )
+    size_bytes = _ENTRY_BYTES + len(line) + 2 * len(terms)
+    return Entry(record.request_id, at_ms, line, call, tuple(charges), size_bytes)
 
 
 def _terms(record: CallRecord, models: set[str]) -> list[str]:
@@ -91,10 +92,12 @@ def _terms(record: CallRecord, models: set[str]) -> list[str]:
     return terms
 
 
+def _hash(names: tuple[str, ...]) -> int:
+    return int.from_bytes(hashlib.blake2b(encode(names), digest_size=8).digest(), signed=True)
+
+
 def _figures(record: CallRecord, settlement: Settlement) -> tuple[int, ...]:
     counts, spend = settlement.counts, record.spend
-    if not counts:
-        return _NO_CHARGE
     token_costs = spend.token_costs if spend and spend.cost_nano_usd == counts[6] else None
     if token_costs is None:
         token_costs = estimate_token_costs(Usage(counts[2], counts[3], counts[4], counts[5]), counts[6])

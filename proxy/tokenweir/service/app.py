@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from aiohttp import web
 
 from tokenweir.admin import admin_app
+from tokenweir.admin.team_view import TeamView
 from tokenweir.config import Config
 from tokenweir.server.browsers import add_cors_headers
 from tokenweir.server.gateway import Gateway
@@ -67,5 +68,6 @@ def proxy_app(gateway: Gateway) -> web.Application:
     app.cleanup_ctx.append(lifetime)
     app.on_shutdown.append(drain)
     app.on_response_prepare.append(allow_origins)
+    app.add_routes(TeamView(gateway).routes())
     app.router.add_route("*", "/{path:.*}", functools.partial(handle, gateway))
     return app

@@ -55,11 +55,15 @@ def _add_attempt_headers(headers: dict[str, str], attempts: list[Attempt]) -> No
         headers["x-tokenweir-trim-reasons"] = ", ".join(removal.reason for removal in plan.removals)
         if plan.traits.is_list:
             headers["x-tokenweir-trimmed-inputs"] = _cut_inputs(plan)
+    if plan.conversation and plan.conversation.added_marks:
+        headers["x-tokenweir-cache-marks"] = str(plan.conversation.added_marks)
     if plan.cap.written_tokens is not None:
         headers["x-tokenweir-output-cap"] = str(plan.cap.written_tokens)
     charge = total_charge(attempts) if attempts[-1].has_ended else None
-    if charge and (plan.model.prices or charge.cost_nano_usd):
+    if charge and charge.is_priced:
         headers["x-tokenweir-cost-usd"] = format_usd(charge.cost_nano_usd)
+    elif charge:
+        headers["x-tokenweir-unpriced"] = "true"
     if charge and charge.estimated:
         headers["x-tokenweir-estimated"] = "true"
 

@@ -7,6 +7,7 @@ from aiohttp import web
 from tokenweir.server.browsers import answer_without_key
 from tokenweir.server.call import Call
 from tokenweir.server.charging import settle_hold
+from tokenweir.server.conversations import remember_conversation
 from tokenweir.server.dry_run import answer_dry_run
 from tokenweir.server.gateway import Gateway
 from tokenweir.server.reading import identify_caller, read_request
@@ -44,6 +45,7 @@ async def run_call(call: Call) -> web.StreamResponse:
                 await relay_stream(call, request, attempt)
         finally:
             await settle_hold(call)
+            remember_conversation(call)
         return await answer_with_reply(call, attempt)
     except (Exception, asyncio.CancelledError) as error:  # noqa: BLE001
         return answer_failure(call, error)
@@ -59,7 +61,7 @@ async def handle(gateway: Gateway, request: web.Request) -> web.StreamResponse:
         and (answer := answer_without_key(gateway.setup.config, request)) is not None
     ):
         return answer
-    call = Call(gateway, gateway.setup, request)
+    call = Call(gateway, gateway.setup, request, gateway.clock())
     task = gateway.calls.spawn(run_call(call))
     try:
         response = await asyncio.shield(task)

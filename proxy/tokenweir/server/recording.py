@@ -8,7 +8,7 @@ from tokenweir.budgets.accounts import stored_name
 from tokenweir.planning.plan import Plan
 from tokenweir.server.attempt import Attempt
 from tokenweir.server.call import Call
-from tokenweir.server.charging import cache_savings_nano_usd, total_charge
+from tokenweir.server.charging import cache_savings_nano_usd, token_costs, total_charge
 from tokenweir.tags import parse_tags, with_labels
 from tokenweir.telemetry.record import AttemptRecord, CallRecord, Forwarding, Received, Spend
 from tokenweir.upstreams.outcomes import Outcome
@@ -57,6 +57,8 @@ def record_of(call: Call) -> CallRecord:
         forwarding=_forwarding(last.plan) if last else None,
         spend=_spend(call),
         settlements=(*[hold.settlement for hold in call.holds if hold.settlement], *call.settlements),
+        cache_miss=call.cache_miss,
+        tools=call.tools,
         duration_seconds=time.monotonic() - call.started,
         waited_seconds=call.waited_seconds,
         overhead_seconds=call.overhead_seconds,
@@ -118,6 +120,7 @@ def _forwarding(plan: Plan) -> Forwarding:
         trim_reasons=tuple([removal.reason for removal in plan.removals]),
         trimmed_tokens=plan.trimmed_tokens,
         trimmed_messages=plan.dropped_messages,
+        cache_marks=plan.conversation.added_marks if plan.conversation else 0,
     )
 
 
@@ -157,4 +160,5 @@ def _spend(call: Call) -> Spend | None:
         cache_savings_nano_usd(call, last, last.charge) if last.charge else 0,
         count_ratio=total.usage.input_tokens / counted_tokens if is_comparable else None,
         is_priced=total.is_priced,
+        token_costs=token_costs(call, last, last.charge) if last.charge else None,
     )

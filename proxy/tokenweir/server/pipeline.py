@@ -11,6 +11,7 @@ from tokenweir.server.conversations import remember_conversation
 from tokenweir.server.dry_run import answer_dry_run
 from tokenweir.server.gateway import Gateway
 from tokenweir.server.reading import identify_caller, read_request
+from tokenweir.server.realtime import relay_session
 from tokenweir.server.recording import record_call
 from tokenweir.server.relay import relay_stream, send_attempt
 from tokenweir.server.responses import answer_failure, answer_with_reply
@@ -43,6 +44,8 @@ async def run_call(call: Call) -> web.StreamResponse:
             await remember_owner(call, attempt)
             if attempt.is_stream:
                 await relay_stream(call, request, attempt)
+            elif plan.api.is_session and attempt.is_complete:
+                await relay_session(call, attempt)
         finally:
             await settle_hold(call)
             remember_conversation(call)

@@ -15,6 +15,7 @@ from tokenweir.errors import Code, Refusal
 from tokenweir.planning.request import RawRequest
 from tokenweir.runtime.pending_request import PendingRequest
 from tokenweir.server.call import Call
+from tokenweir.server.routing import route_for_team
 from tokenweir.upstreams.headers import query_refusal
 
 _VERTEX_TIER_HEADER = "x-vertex-ai-llm-shared-request-type"
@@ -39,6 +40,8 @@ async def identify_caller(call: Call) -> None:
     _read_user_and_session(call)
     # Any value but a plain "no" counts: a mistyped dry run must not spend money.
     call.is_dry_run = request.headers.get("x-tokenweir-dry-run", "").strip().lower() not in _NO
+    if route.media_api:
+        call.route = route_for_team(call)
     query = request.rel_url.raw_query_string
     if query and (refusal := query_refusal(query, call.route.kind == "metered")):
         call.refuse_unless_observing(refusal)
@@ -62,6 +65,8 @@ async def read_request(call: Call, api: WireApi) -> PendingRequest:
         call.session,
         headers.get(TIER_HEADER) or headers.get(_VERTEX_TIER_HEADER),
         headers.get("anthropic-version"),
+        headers.get("Content-Type", ""),
+        call.request.rel_url.raw_query_string,
     )
     request = PendingRequest(raw, call.setup.planner, gateway.offload)
     await request.parse()

@@ -75,3 +75,10 @@ def test_a_region_that_is_not_the_hosts():
     assert warnings(upstreams={"aws": aws | {"region": "eu-west-1"}}) == []
     [warning] = warnings(upstreams={"aws": aws | {"region": "us-east-1"}})
     assert warning.startswith("upstreams.aws.region: is us-east-1, but base_url is the host of eu-west-1")
+
+
+def test_a_team_whose_only_budget_is_for_each_session():
+    session = {"usd": 20, "per": "total", "each": "session"}
+    [warning] = warnings(team_defaults={"models": "gpt-4o", "budgets": session})
+    assert "callers choose their session ids" in warning
+    assert warnings(team_defaults={"models": "gpt-4o", "budgets": [session, DOLLAR | {"usd": 900}]}) == []

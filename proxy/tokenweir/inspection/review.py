@@ -141,6 +141,7 @@ def _teams(config: Config, router: Router, at: datetime) -> Iterator[_Warning]:
             if team.models not in usable:
                 usable[team.models] = _usable_models(team.models, config, router)
             texts = [
+                *_only_sessions(budgets),
                 *_unpriced(budgets, usable[team.models]),
                 *_crowded(team, budgets, usable[team.models], at),
             ]
@@ -165,6 +166,14 @@ def _usable_models(allowed: Sequence[str], config: Config, router: Router) -> li
     ]
 
 
+def _only_sessions(budgets: Sequence[Budget]) -> Iterator[str]:
+    if all(budget.each == "session" for budget in budgets):
+        yield (
+            "has no budget but for each session, and callers choose their session ids, so nothing limits its "
+            "spend. Add a budget for the whole team."
+        )
+
+
 def _unpriced(budgets: Sequence[Budget], models: Sequence[Model]) -> Iterator[str]:
     if any(budget.unit == "usd" for budget in budgets):
         for model in models:
@@ -184,7 +193,7 @@ def _crowded(
         limit = budget.tokens or to_nano_usd(budget.usd or Decimal(0))
         holds = [(_largest_hold(team, budget, model, at), model.name) for model in models]
         hold, name = max(holds, default=(0, ""))
-        if hold * (_ENOUGH_FOR_ONE_USER if budget.each == "user" else SHARES) <= limit:
+        if hold * (_ENOUGH_FOR_ONE_USER if budget.each in ("user", "session") else SHARES) <= limit:
             continue
         amount = f"{hold:,} tokens" if budget.tokens else f"${format_usd(hold)}"
         outcome = (

@@ -148,6 +148,7 @@ class Gateway:
         """Gives back all that a finished call still has of what is shared."""
         self.release_memory(call, team)
         self.health.end(call)
+        self.budgets.request_rate.release(call, team)
 
     def release_memory(self, call: object, team: str) -> None:
         """Gives back a call's share of the bytes in flight."""

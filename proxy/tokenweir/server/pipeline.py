@@ -37,6 +37,7 @@ async def run_call(call: Call) -> web.StreamResponse:
             return await relay_background(call, request, plan)
 
         plan = await reserve_affordable(call, request, plan)
+        call.gateway.budgets.request_rate.release(call, call.principal.team)
         try:
             attempt = await send_attempt(call, request, plan)
             while retry := await plan_retry(call, request, attempt):

@@ -9,6 +9,7 @@ from tokenweir.apis.bedrock_reply import TIER_HEADER
 from tokenweir.apis.routes import find_route
 from tokenweir.apis.sessions import session_in_headers
 from tokenweir.apis.wire import WireApi
+from tokenweir.budgets.request_rate import MIN_CHECKED_BYTES
 from tokenweir.config import Overflow, TeamSettings, Vendor
 from tokenweir.config.teams import TrimStrategy
 from tokenweir.errors import Code, Refusal
@@ -52,6 +53,8 @@ async def read_request(call: Call, api: WireApi) -> PendingRequest:
     gateway, route, team = call.gateway, call.route, call.principal.team
     body = await gateway.request_bodies.read(call, team, call.request, call.limits)
     call.read_at = time.monotonic()
+    if len(body) >= MIN_CHECKED_BYTES and call.principal.settings.rate_limits.requests_per_minute:
+        await gateway.budgets.request_rate.check(call, team)
     headers = call.request.headers
     raw = RawRequest(
         api,

@@ -109,6 +109,8 @@ async def serve(load: Callable[[], Config], workers: int, on_ready: Callable[[Se
         log.info("Shutting down once the calls in flight have ended. Ctrl-C ends them now.")
         tasks.spawn(_hurry_on_signal(signals, service))
     await tasks.finish(0)
+    if service.gateway.budgets.store.lost_charges or (service.pool and service.pool.has_lost_charges):
+        raise ConfigError("Some charges could not be saved. The log has them, in the lines marked Unsaved.")
 
 
 def listen_for_signals() -> asyncio.Queue[signal.Signals]:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import socket
+import sys
 from typing import NamedTuple
 
 from tokenweir.config import Config
@@ -22,6 +23,7 @@ from tokenweir.telemetry.sinks import Telemetry
 log = logging.getLogger(__name__)
 
 _RESTART_SECONDS = 1
+_LOST_CHARGES_STATUS = 3
 _LOAD_REPORT_SECONDS = 0.25
 _MAX_UNSENT_BYTES = 16 * 1024 * 1024  # of records, while the parent does not read
 
@@ -53,6 +55,7 @@ class WorkerPool:
         self._started = asyncio.Queue[bool]()
         self._is_stopping = False
         self.port = _claim_port(config)
+        self.has_lost_charges = False
 
     async def start(self) -> None:
         for _ in range(self._size):
@@ -85,6 +88,7 @@ class WorkerPool:
     async def _keep_running(self) -> None:
         while not self._is_stopping:
             exit_code = await self._run_one()
+            self.has_lost_charges |= exit_code == _LOST_CHARGES_STATUS
             if not self._is_stopping:
                 self._started.put_nowait(False)
                 log.error("A worker ended with status %s, and is being replaced.", exit_code)
@@ -145,6 +149,8 @@ class _Worker:
         await stop_proxy(runner)
         await tasks.finish(0)
         await self._parent.close()
+        if self._gateway.budgets.store.lost_charges:
+            sys.exit(_LOST_CHARGES_STATUS)
 
     def _send_records(self, records: list[CallRecord]) -> None:
         if self._parent.unsent_bytes < _MAX_UNSENT_BYTES:

@@ -23,15 +23,6 @@ if TYPE_CHECKING:
     from tokenweir.config import Config
 
 OwnerArgument = Annotated[str, typer.Argument(metavar="TEAM", help="A team, or an organization.")]
-BudgetArgument = Annotated[str, typer.Argument(help="The budget's name, as `budgets show` prints it.")]
-AmountArgument = Annotated[
-    str, typer.Argument(help="Dollars or tokens, as the budget counts: 50, 2.5 or 2M.")
-]
-ReasonOption = Annotated[str, typer.Option(metavar="TEXT", help="Why. It is recorded with the change.")]
-MemberOption = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="The user, key, model or session, for a budget with `each`."),
-]
 OrganizationOption = Annotated[
     bool, typer.Option("--organization", help="Take the name as an organization's, though a team has it too.")
 ]
@@ -65,49 +56,33 @@ def show(
         print("There are no budgets here. Add some under a team's `budgets`.", file=sys.stderr)
 
 
-@app.command("top-up")
-def top_up(
+@app.command("take-back", help="Take back some or all of this period's top-ups.")
+@app.command("top-up", help="Raise a budget's limit until its period ends.")
+def change_limit(
+    context: typer.Context,
     owner: OwnerArgument,
-    budget: BudgetArgument,
-    amount: AmountArgument,
-    reason: ReasonOption,
-    member: MemberOption = None,
+    budget: Annotated[str, typer.Argument(help="The budget's name, as `budgets show` prints it.")],
+    amount: Annotated[str, typer.Argument(help="Dollars or tokens, as the budget counts: 50, 2.5 or 2M.")],
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. It is recorded with the change.")],
+    member: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The user, key, model or session, if it has `each`.")
+    ] = None,
     organization: OrganizationOption = False,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Raise a budget's limit until its period ends."""
+    if not reason.strip():
+        raise typer.BadParameter("say why, for whoever reads the record later", param_hint="--reason")
     settings = read_config(config, LEDGER_SECTIONS)
     kind = _kind_of(owner, organization, settings)
-    _change(
-        settings, kind, owner, budget, _amount(amount, settings, kind, owner, budget), member, reason, as_json
+    change = _amount(amount, settings, kind, owner, budget) * (-1 if context.info_name == "take-back" else 1)
+    status = with_budgets(
+        settings, lambda budgets: budgets.balances.top_up(kind, owner, budget, change, member, reason)
     )
-
-
-@app.command("take-back")
-def take_back(
-    owner: OwnerArgument,
-    budget: BudgetArgument,
-    amount: AmountArgument,
-    reason: ReasonOption,
-    member: MemberOption = None,
-    organization: OrganizationOption = False,
-    config: ConfigOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Take back some or all of this period's top-ups."""
-    settings = read_config(config, LEDGER_SECTIONS)
-    kind = _kind_of(owner, organization, settings)
-    _change(
-        settings,
-        kind,
-        owner,
-        budget,
-        -_amount(amount, settings, kind, owner, budget),
-        member,
-        reason,
-        as_json,
-    )
+    if as_json:
+        print_json(status.to_member_json())
+    else:
+        print(printable(_sentence(status)))
 
 
 @app.command()
@@ -161,31 +136,17 @@ def _amount(text: str, config: "Config", kind: str, owner: str, label: str) -> D
         raise typer.BadParameter(cause, param_hint="AMOUNT") from None
 
 
-def _change(
-    config: "Config",
-    kind: str,
-    owner: str,
-    label: str,
-    amount: Decimal,
-    member: str | None,
-    reason: str,
-    as_json: bool,
-) -> None:
+def _sentence(status: "BudgetStatus") -> str:
     from tokenweir.budgets.messages import format_amount
 
-    if not reason.strip():
-        raise typer.BadParameter("say why, for whoever reads the record later", param_hint="--reason")
-    status = with_budgets(
-        config, lambda budgets: budgets.balances.top_up(kind, owner, label, amount, member, reason)
-    )
-    if as_json:
-        print_json(status.to_member_json())
-        return
     spent, limit, added = (
         format_amount(figure, status.budget.unit) for figure in (status.spent, status.limit, status.topped_up)
     )
-    whose = f"{kind} '{owner}'" + (f", for {status.budget.each} '{member}'," if status.budget.each else "")
-    print(printable(f"Budget '{label}' of {whose} has used {spent} of {limit}. Its top-ups come to {added}."))
+    member = f", for {status.budget.each} '{status.member}'," if status.budget.each else ""
+    whose = f"{status.owner_kind} '{status.owner}'{member}"
+    return (
+        f"Budget '{status.budget.label}' of {whose} has used {spent} of {limit}. Its top-ups come to {added}."
+    )
 
 
 async def _standings(

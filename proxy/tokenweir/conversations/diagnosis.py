@@ -14,7 +14,13 @@ from tokenweir.conversations.outline import Outline
 _LEAST_LOST_TOKENS = 256
 _LEAST_LOST_SHARE = 0.05  # of what could have been served; two bills and a count never agree exactly
 _UNEXPLAINED_LOST_SHARE = 0.5
-_CONVERSATIONS_SECONDS = 3600
+_HOUR_SECONDS = 3600
+
+# The places for which `savings` has advice of their own.
+SHORT_PAUSE = "a pause of up to an hour"
+LONG_PAUSE = "a pause of more than an hour"
+AFTER_LAST_MARK = "after the last mark"
+TOOL_ORDER = "the order of the tools"
 
 
 class Cause(StrEnum):
@@ -37,7 +43,6 @@ class CacheMiss(NamedTuple):
     cause: Cause
     place: str | None  # such as "message 12"; it has no prompt text
     lost_tokens: int
-    idle_seconds: float  # since the earlier call
     nano_usd: int | None = None  # None if the model has no price
 
 
@@ -51,7 +56,7 @@ def diagnose(turn: Turn, recall: Recall, rules: CacheRules) -> CacheMiss | None:
         share = _UNEXPLAINED_LOST_SHARE if cause is Cause.UNEXPLAINED else _LEAST_LOST_SHARE
         least_lost_tokens = max(_LEAST_LOST_TOKENS, rules.step_tokens, share * servable_tokens)
         if servable_tokens >= rules.least_tokens and lost_tokens >= least_lost_tokens:
-            return CacheMiss(cause, place, lost_tokens, turn.at - earlier.at)
+            return CacheMiss(cause, place, lost_tokens)
     return None
 
 
@@ -69,7 +74,7 @@ def _suspicions(turn: Turn, recall: Recall, rules: CacheRules) -> Iterator[_Susp
         yield from _in_conversation(turn, recall, recall.previous, rules)
         return
     # Where conversations go on, each may have an opening of its own, and a first turn is no miss.
-    if variant and _is_warm(turn, variant) and turn.at - variant.continued_at > _CONVERSATIONS_SECONDS:
+    if variant and _is_warm(turn, variant) and turn.at - variant.continued_at > _HOUR_SECONDS:
         yield _Suspicion(variant, outline.opening, *_change_in_opening(outline, variant.outline))
     if nearest and _is_warm(turn, nearest) and rules.needs_marks and not outline.is_marked:
         yield _Suspicion(nearest, recall.shared, Cause.NOT_MARKED)
@@ -87,7 +92,12 @@ def _in_conversation(turn: Turn, recall: Recall, previous: Turn, rules: CacheRul
             yield _Suspicion(previous, pieces, Cause.MODEL_CHANGED, f"{previous.model} to {turn.model}")
     elif not _is_warm(turn, previous):
         if before.is_marked or not rules.needs_marks:
-            yield _Suspicion(previous, pieces, Cause.EXPIRED)
+            yield _Suspicion(
+                previous,
+                pieces,
+                Cause.EXPIRED,
+                LONG_PAUSE if turn.at - previous.at > _HOUR_SECONDS else SHORT_PAUSE,
+            )
     elif recall.unchanged < min(outline.opening, before.opening) or outline.opening != before.opening:
         yield _Suspicion(previous, pieces, *_change_in_opening(outline, before))
     elif recall.unchanged < len(before.pieces):
@@ -105,7 +115,7 @@ def _with_same_start(turn: Turn, previous: Turn, pieces: int, rules: CacheRules)
             return
         cached_tokens = _cached_tokens(turn)
         if cached_tokens and cached_tokens == _cached_tokens(previous) and pieces < len(outline.pieces):
-            yield _Suspicion(previous, pieces, Cause.NOT_MARKED, "after the last mark")
+            yield _Suspicion(previous, pieces, Cause.NOT_MARKED, AFTER_LAST_MARK)
         if not before.is_marked:
             return
     if outline.options != before.options:
@@ -133,7 +143,7 @@ def _changed_tool(outline: Outline, before: Outline) -> str:
         for name, piece in zip(names, own, strict=True):
             if piece not in others:
                 return f"tool {name}" if name else "a built-in tool"
-    return "the order of the tools"
+    return TOOL_ORDER
 
 
 def _servable_tokens(turn: Turn, earlier: Turn, pieces: int, cause: Cause, rules: CacheRules) -> int:

@@ -30,7 +30,7 @@ from tokenweir.prompt import (
 # Claude Code puts this first in its system text, with a value for each request. Anthropic takes it out.
 _BILLING_HEADER = "x-anthropic-billing-header:"
 _MEDIA_CHARS = 5_000  # a usual image's weight, where a message's tokens are shared among its parts
-_TOOL_NAME_CHARS = 128
+TOOL_NAME_CHARS = 128
 
 
 class Reasoning(NamedTuple):
@@ -99,7 +99,7 @@ class Outliner:
             hash(__name__),
             array("q", walk.pieces),
             array("q", itertools.accumulate(walk.sizes)),
-            tuple([tool.name[:_TOOL_NAME_CHARS] for tool in prompt.tools]),
+            tuple([tool.name[:TOOL_NAME_CHARS] for tool in prompt.tools]),
             walk.opening,
             first_message,
             array("q", walk.later_parts) if walk.later_parts else (),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from tokenweir.conversations.outline import TOOL_NAME_CHARS
 from tokenweir.prompt import Message, Prompt, ToolCall
 
 LOOP_CALLS = 4  # the same call, this many times in a row
@@ -31,7 +32,7 @@ def _looping_tool(messages: Sequence[Message]) -> str | None:
         earlier = next(calls, None)
         if earlier is None or (earlier.name, earlier.arguments) != (last.name, last.arguments):
             return None
-    return last.name
+    return last.name[:TOOL_NAME_CHARS]
 
 
 def _calls_since_user(messages: Sequence[Message]) -> Iterator[ToolCall]:

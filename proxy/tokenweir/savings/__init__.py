@@ -1,0 +1,1 @@
+"""What each team could save, from the waste that its calls have shown."""

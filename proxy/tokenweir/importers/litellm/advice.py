@@ -54,7 +54,7 @@ _ADVICE = (
         "custom_auth* *jwt* *oauth* *sso* allowed_ips allowed_routes admin_only_routes public_routes "
         "litellm_key_header_name",
         "This access control is not in force: tokenweir admits whoever has a team's key. "
-        "Put a gateway in front of it for more.",
+        "For JWTs, set identity.jwt (docs/sign-in.md). Put a gateway in front of it for more.",
     ),
     (
         "access_groups team_id team_public_model_name tags enable_tag_filtering allowed_model_region "
@@ -121,7 +121,8 @@ _ADVICE = (
     (
         "*callback* *langfuse* *otel* *prometheus* alert* *logs* *logging* log_* set_verbose *debug*",
         "tokenweir has no callbacks. It writes one JSON line for each call, without "
-        "prompts, and serves Prometheus metrics; collect and alert on those.",
+        "prompts, and serves Prometheus metrics; collect and alert on those. "
+        "For warnings of budgets, set notify (docs/warnings.md).",
     ),
     ("user_header_*", "tokenweir reads the user from the header x-tokenweir-user. Have callers send that."),
     ("x-*", "Nothing is needed if it only holds anchors: they were read wherever they are used."),

@@ -83,7 +83,8 @@ class TotalsQuery:
             f"SELECT qualifier, name, cost_nano_usd AS earlier, 0 AS later FROM ({earlier}) AS a "
             f"UNION ALL SELECT qualifier, name, 0, cost_nano_usd FROM ({later}) AS b"
         )
-        grouped = _grouped(rows, ("qualifier", "name"), ("earlier", "later"))
+        # The name comes first, since SQLite sorts fastest where the first column decides.
+        grouped = _grouped(rows, ("name", "qualifier"), ("earlier", "later"))
         change = "later - earlier" if is_rising else "earlier - later"
         moved, order = f"({grouped}) AS sums WHERE name <> '' AND {change} > 0", f"{change} DESC, name"
         if kind == "tag":

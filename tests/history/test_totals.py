@@ -15,7 +15,16 @@ from tokenweir.store.entries import Settlement
 from tokenweir.telemetry.lapses import record_of_lapse
 
 GROUPINGS = (
-    *("team", "hour", "day,model", "organization,key", "user", "session,day", "team,tag:feature"),
+    *(
+        "team",
+        "hour",
+        "day,model",
+        "organization,key",
+        "user",
+        "session,day,key",
+        "session,model",
+        "team,tag:feature",
+    ),
     *("user,session", "hour,user", "tag:feature,tag:a'\"%s.$", "model,user,tag:feature"),
 )
 

@@ -55,6 +55,19 @@ def _detail_rollups(database: Database) -> list[_Rollup]:
         ),
         _Rollup(
             "detail_totals",
+            {
+                "kind": "'session'",
+                "tag": "''",
+                "name": "session",
+                **_DAILY_KEYS,
+                "model": "''",
+                "upstream": "''",
+            },
+            DETAIL_FIGURES,
+            condition="session <> ''",
+        ),
+        _Rollup(
+            "detail_totals",
             {"kind": "'tag'", "tag": "tag.key", "name": "tag.value", **_DAILY_KEYS},
             DETAIL_FIGURES,
             source=f"charges CROSS JOIN {database.json_members('tags')} AS tag",

@@ -167,8 +167,9 @@ class TotalsQuery:
 
 
 def _detail_units(by: Sequence[str]) -> Sequence[_Unit]:
-    """Days are summed for users alone, and for each tag alone."""
-    has_days = sum(map(is_detail, by)) == 1 and not {"session", "hour"} & set(by)
+    """Days are summed for users, for sessions and for each tag, but not for two of these together."""
+    lacking = {"hour", "model", "upstream"} if "session" in by else {"hour"}
+    has_days = sum(map(is_detail, by)) == 1 and lacking.isdisjoint(by)
     return ("day", "hour") if has_days else ("hour",)
 
 

@@ -141,12 +141,13 @@ CREATE TABLE caller_totals (
     PRIMARY KEY (hour, caller)
 ) $clustered;
 
--- This one has a charge once for its user, and once for each of its tags.
+-- This one has a charge once for its user, its session and each of its tags. Sessions are many, so their
+-- rows leave the model and the upstream empty.
 CREATE TABLE detail_totals (
-    kind $text NOT NULL, -- 'user' or 'tag'
+    kind $text NOT NULL, -- 'user', 'session' or 'tag'
     day $text NOT NULL,
     tag $text NOT NULL, -- a tag's name, else empty
-    name $text NOT NULL, -- the user, or the tag's value
+    name $text NOT NULL, -- the user, the session or the tag's value
     team $text NOT NULL,
     key_name $text NOT NULL,
     model $text NOT NULL,

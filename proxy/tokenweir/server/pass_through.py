@@ -33,7 +33,7 @@ class Tap:
         self._reply: UpstreamReply | None = None
         self._meter: ReplyMeter | None = None
         self._is_read = False
-        if plan:  # a background response, whose stream ends with its usage
+        if plan:  # of a streamed background response, whose last event has its usage
             self._meter = meter_for(call, plan, withholds_usage=False)
         elif api := call.route.media_api:
             self._meter = MediaMeter(api.reply(), call.limits.max_event_bytes)

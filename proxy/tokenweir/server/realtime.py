@@ -14,7 +14,8 @@ from aiohttp import WSCloseCode, web
 
 from tokenweir.apis.fields import as_object, as_text
 from tokenweir.apis.media.base import Expected
-from tokenweir.apis.media.realtime import LEAST_RESPONSE, Billable, SessionMeter, error_event
+from tokenweir.apis.media.realtime import LEAST_RESPONSE, SessionMeter, error_event
+from tokenweir.apis.media.realtime_audio import Billable
 from tokenweir.budgets.admission import Hold
 from tokenweir.catalog import Model
 from tokenweir.errors import Code, Refusal
@@ -27,12 +28,14 @@ from tokenweir.server.call import Call
 from tokenweir.server.media_charging import charge_without_hold, media_charge, media_demand, response_demand
 from tokenweir.server.recording import record_of
 from tokenweir.server.relay import meter_for
-from tokenweir.server.websockets import DATA_TYPES, accept_caller, close_code_of, send_on
+from tokenweir.server.websockets import DATA_TYPES, Socket, accept_caller, close_code_of, send_on
 from tokenweir.upstreams.client import Handshake
 from tokenweir.upstreams.outcomes import Outcome
 from tokenweir.usage import Usage
 
 _GRACE_SECONDS = 1  # for the usage of what is under way when a session ends
+_CLOSING_SECONDS = 2  # for the other side to answer a close
+_POLL_SECONDS = 0.5
 _MOST_VALUES = 150_000  # about 30 ms of parsing; of a frame with more, only the start is read
 _START_BYTES = 64 * 1024
 _NOTHING = Expected(Usage(), Usage())
@@ -46,7 +49,7 @@ async def relay_session(call: Call, attempt: Attempt) -> None:
     async with attempt.reply.socket as upstream:
         session = Session(call, attempt.plan, await accept_caller(call, upstream), upstream)
         await session.relay()
-        if upstream.close_code == WSCloseCode.ABNORMAL_CLOSURE and session.was_ended_upstream:
+        if session.has_lost_upstream:
             attempt.failed_as = Outcome.BROKEN
 
 
@@ -63,7 +66,7 @@ class Session:
     def __init__(
         self, call: Call, plan: Plan, caller: web.WebSocketResponse, upstream: aiohttp.ClientWebSocketResponse
     ) -> None:
-        self.was_ended_upstream = False
+        self.has_lost_upstream = False
         self._call, self._plan = call, plan
         self._caller, self._upstream = caller, upstream
         self._admission = call.gateway.budgets.admission
@@ -75,30 +78,25 @@ class Session:
         self._serials = itertools.count(1)
         self._delivering = asyncio.Lock()  # an event that has been charged reaches the caller
         self._is_ending = False
-        self._close_reason = ""
+        self._closing: tuple[int, str] | None = None  # the code and the reason
 
     async def relay(self) -> None:
         """Raises the Refusal that ended the session, once the caller has been told of it."""
-        code: int = WSCloseCode.GOING_AWAY
         self._call.gateway.streams_in_flight += 1
         try:
             await self._shrink_hold()
             await self._relay_both_ways()
-            code = close_code_of(self._upstream if self.was_ended_upstream else self._caller)
         except Refusal as refusal:
             is_passing = refusal.retry_after_seconds is not None  # the SDKs may then reconnect
             code = WSCloseCode.TRY_AGAIN_LATER if is_passing else WSCloseCode.POLICY_VIOLATION
-            self._close_reason = refusal.code
+            self._closing = code, refusal.code
             event = error_event(refusal, self._call.request_id)
             await self._tell_caller(aiohttp.WSMessage(aiohttp.WSMsgType.TEXT, event, None))
             raise
         finally:
             self._call.gateway.streams_in_flight -= 1
             self._settle_unfinished()
-            reason = self._close_reason.encode()
-            await asyncio.gather(
-                *(each.close(code=code, message=reason) for each in (self._upstream, self._caller))
-            )
+            await self._close()
 
     async def _shrink_hold(self) -> None:
         """Keeps the session's place among the team's concurrent calls, and none of its budget."""
@@ -107,19 +105,26 @@ class Session:
             call.holds.append(await self._admission.reserve(demand, replacing=call.hold))
 
     async def _relay_both_ways(self) -> None:
-        sending, receiving = map(asyncio.create_task, (self._relay_sent(), self._relay_received()))
+        """Until either side closes, or a proxy that is shutting down finds a pause between responses."""
+        directions = sending, receiving = (
+            asyncio.create_task(self._relay_sent()),
+            asyncio.create_task(self._relay_received()),
+        )
         try:
-            await asyncio.wait((sending, receiving), return_when=asyncio.FIRST_COMPLETED)
-            first = receiving if receiving.done() else sending
-            self.was_ended_upstream, self._is_ending = first is receiving, True
+            while not (sending.done() or receiving.done()):
+                if self._call.gateway.is_draining and not self._is_waiting:
+                    break
+                await asyncio.wait(directions, timeout=_POLL_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+            ended, self._is_ending = [each for each in directions if each.done()], True
             if self._is_waiting:
                 await asyncio.wait((receiving,), timeout=_GRACE_SECONDS)
             async with self._delivering:
-                first.result()
+                for direction in ended:
+                    direction.result()
         finally:
             sending.cancel()
             receiving.cancel()
-            await asyncio.gather(sending, receiving, return_exceptions=True)
+            await asyncio.gather(*directions, return_exceptions=True)
 
     @property
     def _is_waiting(self) -> bool:
@@ -135,7 +140,7 @@ class Session:
                 self._asked.append(response)
             with contextlib.suppress(ConnectionError):  # the other direction notices it too
                 await send_on(message, self._upstream)
-        self._note_close(message)
+        self._note_close(self._caller, message)
 
     async def _relay_received(self) -> None:
         while (message := await self._upstream.receive()).type in DATA_TYPES:
@@ -149,7 +154,7 @@ class Session:
                 return
             if is_charged and not self._meter.is_responding:
                 await self._check_budgets(self._model)
-        self._note_close(message)
+        self._note_close(self._upstream, message)
 
     async def _follow_response(self, event: Json, billable: Billable | None) -> bool:
         """Keeps the holds in step with an event of the upstream's. Says whether anything was charged."""
@@ -258,9 +263,18 @@ class Session:
             if transport := self._call.request.transport:
                 transport.abort()
 
-    def _note_close(self, message: aiohttp.WSMessage) -> None:
-        if message.type == aiohttp.WSMsgType.CLOSE:
-            self._close_reason = message.extra or ""
+    def _note_close(self, source: Socket, message: aiohttp.WSMessage) -> None:
+        """The side that closes first gives the other its code and reason."""
+        if self._closing is None:
+            has_said_why = message.type == aiohttp.WSMsgType.CLOSE
+            self._closing = close_code_of(source), (has_said_why and message.extra) or ""
+            self.has_lost_upstream = source is self._upstream and not has_said_why
+
+    async def _close(self) -> None:
+        code, reason = self._closing or (WSCloseCode.GOING_AWAY, "")
+        closes = [each.close(code=code, message=reason.encode()) for each in (self._upstream, self._caller)]
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.gather(*closes), _CLOSING_SECONDS)
 
 
 def _now() -> datetime:

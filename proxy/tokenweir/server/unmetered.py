@@ -57,7 +57,7 @@ async def relay_background(call: Call, request: PendingRequest, plan: Plan) -> w
     """Relays a background response, whose usage comes only after its request has ended."""
     _require_listed(call)
     await count_request(call)
-    return await _relay(call, plan.target, request.raw.body, plan)
+    return await _relay(call, plan.target, request.raw.body, plan if plan.traits.stream else None)
 
 
 def _require_listed(call: Call) -> None:

@@ -17,6 +17,7 @@ from tokenweir.errors import Code, ConfigError, Refusal
 from tokenweir.jsoncodec import parse_reply
 from tokenweir.prompt import Json
 from tokenweir.upstreams.connections import READ_BUFFER_BYTES, Connections, TrackedBody
+from tokenweir.upstreams.headers import offered_protocols
 from tokenweir.upstreams.hosts import Host, UpstreamRequest
 
 _FAILURES = (aiohttp.ClientError, HttpProcessingError, TimeoutError)
@@ -135,7 +136,7 @@ class UpstreamClient:
 
     async def connect_websocket(self, request: UpstreamRequest, max_message_bytes: int) -> Handshake:
         url, headers = await self._host.address(request)
-        offered = headers.get("Sec-WebSocket-Protocol", "")
+        offered = offered_protocols(request.headers, self._host.keeps_callers_key(request))
         for name in [name for name in headers if name.lower().startswith("sec-websocket-")]:
             headers.popall(name, None)
         try:
@@ -143,7 +144,7 @@ class UpstreamClient:
                 socket = await self._connections.pooled.ws_connect(
                     url,
                     headers=headers,
-                    protocols=[name.strip() for name in offered.split(",") if name.strip()],
+                    protocols=offered,
                     proxy=self._proxy,
                     ssl=self._ssl,
                     max_msg_size=max_message_bytes,

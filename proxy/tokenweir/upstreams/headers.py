@@ -28,6 +28,7 @@ _HOP_BY_HOP = (
 _OVERRIDES = ("x-http-method-override", "x-http-method", "x-method-override", "x-goog-fieldmask")
 _NEVER_SENT = frozenset((*_HOP_BY_HOP, *_OVERRIDES, "host", "expect", "accept-encoding"))
 _ACCOUNT = ("openai-organization", "openai-project", "x-goog-user-project", "anthropic-workspace-id")
+_ACCOUNT_PROTOCOLS = ("openai-insecure-api-key.", "openai-organization.", "openai-project.")
 _AWS_SIGNATURE = ("x-amz-date", "x-amz-security-token", "x-amz-content-sha256")
 _NEVER_SENT_NOR_CREDENTIALS = _NEVER_SENT.union(KEY_HEADERS, _ACCOUNT, _AWS_SIGNATURE)
 _NEVER_RETURNED = frozenset((*_HOP_BY_HOP, "alt-svc"))
@@ -35,6 +36,14 @@ _NEVER_RETURNED = frozenset((*_HOP_BY_HOP, "alt-svc"))
 
 def upstream_headers(received: CIMultiDictProxy[str], with_credentials: bool) -> CIMultiDict[str]:
     return _without(received, _NEVER_SENT if with_credentials else _NEVER_SENT_NOR_CREDENTIALS)
+
+
+def offered_protocols(received: CIMultiDictProxy[str], with_credentials: bool) -> list[str]:
+    """A WebSocket's subprotocols. A browser cannot set headers, so OpenAI takes credentials here too."""
+    offered = [name.strip() for name in ",".join(received.getall("Sec-WebSocket-Protocol", ())).split(",")]
+    return [
+        name for name in offered if name and (with_credentials or not name.startswith(_ACCOUNT_PROTOCOLS))
+    ]
 
 
 def drop_betas(headers: CIMultiDict[str], patterns: Sequence[str]) -> None:

@@ -48,19 +48,22 @@ class Host:
             each.lower() in KEY_HEADERS for each in self._headers
         )
 
+    def keeps_callers_key(self, request: UpstreamRequest) -> bool:
+        return request.has_provider_key and not self._has_own_key
+
     async def address(self, request: UpstreamRequest) -> tuple[URL, CIMultiDict[str]]:
         """The URL and the headers, credentials included. Raises NoCredentials.
 
         This is the last step before a request is sent, since a signature covers its path and body.
         """
-        keeps_callers_key = request.has_provider_key and not self._has_own_key
+        keeps_callers_key = self.keeps_callers_key(request)
         headers = upstream_headers(request.headers, keeps_callers_key)
         if self._settings.drop_betas:
             drop_betas(headers, self._settings.drop_betas)
         headers.update(self._headers)
         address, query = self._url(request.path), request.raw_query
         if query and not keeps_callers_key:
-            query = without_parameter(query, "key")
+            query = without_parameter(without_parameter(query, "key"), "api-key")
         url = URL(f"{address}?{query}" if query else address, encoded=True)
         if self.credentials:
             body = request.body or b""

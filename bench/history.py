@@ -72,11 +72,16 @@ async def _time_report(rig, proxy, path):
     return seconds, sum(proxy.process.cpu_times()[:2]) - cpu_before, max(latencies), size_bytes
 
 
+def _peak_memory_mb(proxy, from_now=False):
+    folder = Path(f"/proc/{proxy.process.pid}")
+    if from_now:
+        (folder / "clear_refs").write_text("5")
+    return int((folder / "status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+
+
 async def _show_reports(rig, proxy, paths):
     _, alone = await rig.load(proxy, CHAT, small_chats(200), connections=1)
-    status = Path(f"/proc/{proxy.process.pid}/status")
-    status.with_name("clear_refs").write_text("5")  # resets the peak
-    memory_mb = proxy.memory_mb()
+    memory_mb = _peak_memory_mb(proxy, from_now=True)
     print(f"  {'':<44}{'wall':>9}{'CPU':>9}{'call delay':>12}{'answer':>11}")
     for name, path in paths.items():
         runs = [await _time_report(rig, proxy, path) for _ in range(_REPEATS)]
@@ -87,8 +92,7 @@ async def _show_reports(rig, proxy, paths):
             f"{size_bytes / 1e3:>8,.0f} KB",
             flush=True,
         )
-    peak_kib = int(status.read_text().split("VmHWM:")[1].split()[0])
-    print(f"  The proxy's memory rose by at most {peak_kib * 1024 / 1e6 - memory_mb:.0f} MB.")
+    print(f"  The proxy's memory rose by at most {_peak_memory_mb(proxy) - memory_mb:.0f} MB.")
 
 
 async def reports(rig, calls, url, _):
@@ -114,7 +118,8 @@ async def ledger(rig, *_):
     with contextlib.closing(open_ledger(path)) as connection, connection:
         connection.execute("BEGIN")
         connection.executemany(
-            "INSERT INTO daily_totals VALUES (?, 'team-' || ?, '', 'model-' || ?, 'openai', 9, 0, 9, 9, 9, 9, 9)",
+            "INSERT INTO daily_totals "
+            "VALUES (?, 'team-' || ?, '', 'model-' || ?, 'openai', 9, 0, 9, 9, 9, 9, 9)",
             itertools.product(days, range(TEAMS), range(20)),
         )
     paths = {
@@ -207,7 +212,7 @@ async def run(part, calls, database):
             postgres = stack.enter_context(postgres_server(max_wal_size="4GB"))
             url = postgres.new_database()
         else:
-            url = f"sqlite:///{folder / 'history.db' if database == 'sqlite' else Path(database).absolute()}"
+            url = f"sqlite:///{folder / 'history.db' if database == 'sqlite' else folder.cwd() / database}"
         async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as client:
             await PARTS[part](Rig(folder, upstream, redis.url, client), calls, url, postgres)
     await upstream.stop()

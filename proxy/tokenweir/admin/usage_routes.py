@@ -51,6 +51,7 @@ class _CallsQuery(Input):
     session: str | None = None
     model: str | None = None
     outcome: str | None = None
+    waste: str | None = None
     tag: str | None = None
     start: str | None = None
     end: str | None = None
@@ -114,7 +115,7 @@ class HistoryRoutes:
         asked = validated(_CallsQuery, {name: value for name, value in query.items() if value})
         period = parse_period(asked.start, asked.end, ZoneInfo(self.gateway.setup.config.timezone))
         tags = reports.parse_tag_filters([text for text in query.getall("tag", ()) if text])
-        wanted = CallFilter(period, asked.user, asked.session, asked.model, asked.outcome, tags)
+        wanted = CallFilter(period, asked.user, asked.session, asked.model, asked.outcome, tags, asked.waste)
         return await self._read(
             lambda reader: json_reply(reports.calls_json(reader, wanted, asked.limit, asked.cursor)),
             _shown_team(asked.team, team),

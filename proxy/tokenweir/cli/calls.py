@@ -27,6 +27,7 @@ def calls(
     session: Annotated[str | None, typer.Option(help="Only this session.")] = None,
     model: Annotated[str | None, typer.Option(help="Only this model.")] = None,
     outcome: Annotated[str | None, typer.Option(help="Such as ok or budget_exhausted.")] = None,
+    waste: Annotated[str | None, typer.Option(help="The cause of a cache miss, or loop.")] = None,
     tags: Annotated[
         list[str] | None, typer.Option("--tag", metavar="NAME=VALUE", help="Only with this tag. Repeatable.")
     ] = None,
@@ -53,7 +54,7 @@ def calls(
     settings = read_config(config, HISTORY_SECTIONS)
     zone = ZoneInfo(settings.timezone)
     period = parse_period(start, end, zone, names=("--from", "--to"))
-    wanted = CallFilter(period, user, session, model, outcome, reports.parse_tag_filters(tags or ()))
+    wanted = CallFilter(period, user, session, model, outcome, reports.parse_tag_filters(tags or ()), waste)
     with reading(settings, team) as reader:
         if request_id is None:
             answer = reports.calls_json(reader, wanted, limit, cursor)

@@ -15,8 +15,11 @@ from tokenweir.history.entries import (
     CHARGE_COLUMNS,
     DETAIL_FIGURES,
     SPENDER_COLUMNS,
+    WASTE_FIGURES,
+    WASTE_KEYS,
     Entry,
 )
+from tokenweir.history.waste import add_waste, drop_unused_tool_sets
 from tokenweir.jsoncodec import compact
 
 
@@ -36,6 +39,7 @@ _LASTING_ROLLUPS = (
     _Rollup("hourly_totals", {"hour": "hour", **_DAILY_KEYS}, ALL_FIGURES),
     _Rollup("daily_totals", _DAILY_KEYS, ALL_FIGURES),
 )
+_WASTE_ROLLUP = _Rollup("waste_totals", {key: key for key in WASTE_KEYS}, WASTE_FIGURES, "waste")
 
 
 def _detail_rollups(database: Database) -> list[_Rollup]:
@@ -96,6 +100,8 @@ def add_calls(database: Database, entries: Sequence[Entry]) -> None:
     database.execute(f"INSERT INTO call_terms {_terms_of_calls(database, is_added)}", added)
     for rollup in (*_LASTING_ROLLUPS, *_detail_rollups(database)):
         _add_to_totals(database, rollup, is_added, added)
+    if add_waste(database, numbered):
+        _add_to_totals(database, _WASTE_ROLLUP, is_added, added)
     _replace_lapses(database, added)
 
 
@@ -118,12 +124,14 @@ def _replace_lapses(database: Database, added: Parameters) -> None:
 
 def remove_calls(database: Database, call_ids: Sequence[int]) -> None:
     """Deletes calls, and their share of the totals by user, session and tag. The other totals stay."""
-    for rollup in _detail_rollups(database):
+    for rollup in (*_detail_rollups(database), _WASTE_ROLLUP):
         _take_from_totals(database, rollup, call_ids)
     is_chosen, chosen = _among(database, call_ids)
     terms = _terms_of_calls(database, is_chosen)
     database.execute(f"DELETE FROM call_terms WHERE (term, at, call_id, team) IN ({terms})", chosen)
     database.execute(f"DELETE FROM charges WHERE call_id {is_chosen}", chosen)
+    database.execute(f"DELETE FROM waste WHERE call_id {is_chosen}", chosen)
+    drop_unused_tool_sets(database)
     database.execute(f"DELETE FROM calls WHERE id {is_chosen}", chosen)
 
 

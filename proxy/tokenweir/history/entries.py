@@ -25,6 +25,9 @@ CHARGE_COLUMNS = (
     *ALL_FIGURES,
 )
 
+WASTE_KEYS = ("day", "team", "model", "kind", "place", "detail")
+WASTE_FIGURES = ("charges", "priced", "nano_usd")
+
 Row = tuple[str | int, ...]
 
 
@@ -37,6 +40,8 @@ class Entry(NamedTuple):
     call: Row  # as `CALL_COLUMNS`
     charges: tuple[Row, ...]  # as `CHARGE_COLUMNS`
     size_bytes: int  # about what it takes in memory
+    waste: tuple[Row, ...] = ()  # as `at`, `WASTE_KEYS` and `WASTE_FIGURES`
+    tool_set: tuple[str, str] | None = None  # its id, and its tools in JSON
 
 
 def term(dimension: str, name: str) -> str:

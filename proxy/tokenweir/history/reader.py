@@ -17,10 +17,12 @@ from tokenweir.history.entries import FIGURES, LAPSE_WITHDRAWN, term
 from tokenweir.history.locations import is_one_replicas
 from tokenweir.history.periods import HOUR_MS, Period, span_at
 from tokenweir.history.totals import TotalsQuery
+from tokenweir.history.waste import read_waste
 from tokenweir.history.writer import Backlog
 from tokenweir.prompt import Json
+from tokenweir.savings.findings import Waste
 
-_CALLS_COUNTED = 20_000  # of an index, to see whether it is a short one
+_CALLS_SAMPLED = 2000
 _CURSOR = re.compile(r"(\d{1,15})-(\d{1,18})", re.ASCII)
 
 
@@ -33,12 +35,13 @@ class CallFilter(NamedTuple):
     model: str | None = None  # as requested, or as usage reports name it
     outcome: str | None = None
     tags: tuple[tuple[str, str], ...] = ()
+    waste: str | None = None  # the cause of a cache miss, or `loop`
 
     def terms(self) -> list[str]:
-        """The terms to look up, with the one that is likely to be rarest first."""
         wanted = (
             ("session", self.session),
             ("user", self.user),
+            ("waste", self.waste),
             ("outcome", None if self.outcome == "ok" else self.outcome),
             *((TAG_PREFIX + stored_name(name), value) for name, value in self.tags),
             ("model", self.model),
@@ -114,13 +117,14 @@ class Reader:
             indexes[None] = "calls WHERE team = :team"
         if len(indexes) < 2:
             return next(iter(indexes), None)
-        counts = ", ".join(
-            f"(SELECT COUNT(*) FROM (SELECT 1 FROM {index} AND at BETWEEN :start AND :end "
-            f"ORDER BY at DESC LIMIT {_CALLS_COUNTED}) AS latest)"
+        # The rarer something is, the further back its latest calls reach.
+        reaches = ", ".join(
+            f"COALESCE((SELECT at FROM {index} AND at BETWEEN :start AND :end "
+            f"ORDER BY at DESC LIMIT 1 OFFSET {_CALLS_SAMPLED}), 0)"
             for index in indexes.values()
         )
-        (sizes,) = self._database.execute(f"SELECT {counts}", parameters)
-        return list(indexes)[sizes.index(min(sizes))]
+        (instants,) = self._database.execute(f"SELECT {reaches}", parameters)
+        return list(indexes)[instants.index(min(instants))]
 
     def call(self, request_id: str) -> Json | None:
         for team, record in self._database.execute(
@@ -159,6 +163,10 @@ class Reader:
                 by = TAG_PREFIX + qualifier if kind == "tag" else kind
                 changes.append(Change(by, name, earlier, later, qualifier if kind == "key" else None))
         return changes
+
+    def waste(self, period: Period) -> Iterator[Waste]:
+        """The sums of what the calls that are still kept have wasted, in the order of their teams."""
+        return read_waste(self._database, self.zone, self._team, period)
 
     def coverage(self, period: Period) -> Coverage:
         """What the history lacks of a period."""

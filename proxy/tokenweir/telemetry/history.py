@@ -13,9 +13,11 @@ from tokenweir.history.periods import Period, span_at
 from tokenweir.history.writer import Writer
 from tokenweir.jsoncodec import compact, encode
 from tokenweir.samples import Sample
+from tokenweir.savings.findings import LOOP
 from tokenweir.store.entries import Settlement, all_counts
 from tokenweir.telemetry.log import RequestLog
 from tokenweir.telemetry.record import CallRecord
+from tokenweir.telemetry.waste import tool_set_of, waste_rows
 from tokenweir.token_costs import estimate_token_costs
 from tokenweir.usage import Usage
 
@@ -76,7 +78,11 @@ def entry_of(record: CallRecord, zone: ZoneInfo) -> Entry:
     line, terms = compact(record.to_json()), compact(_terms(record, models))
     call = (record.request_id, at_ms, stored_name(record.team or ""), record.outcome, terms, line)
     size_bytes = _ENTRY_BYTES + len(line) + 2 * len(terms)
-    return Entry(record.request_id, at_ms, line, call, tuple(charges), size_bytes)
+    if not (record.cache_miss or record.tools):
+        return Entry(record.request_id, at_ms, line, call, tuple(charges), size_bytes)
+    waste, tool_set = waste_rows(record, at_ms), tool_set_of(record.tools) if record.tools else None
+    size_bytes += len(tool_set[1]) if tool_set else 0
+    return Entry(record.request_id, at_ms, line, call, tuple(charges), size_bytes, waste, tool_set)
 
 
 def _terms(record: CallRecord, models: set[str]) -> list[str]:
@@ -87,6 +93,10 @@ def _terms(record: CallRecord, models: set[str]) -> list[str]:
         terms.append(term("session", record.session))
     if record.outcome != "ok":
         terms.append(term("outcome", record.outcome))
+    if record.cache_miss:
+        terms.append(term("waste", record.cache_miss.cause))
+    if record.tools and record.tools.looping is not None:
+        terms.append(term("waste", LOOP))
     if record.tags:
         terms += {term(TAG_PREFIX + name, value) for name, value in record.tags.items()}
     return terms

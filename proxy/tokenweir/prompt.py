@@ -6,7 +6,7 @@ to build, and a conversation has thousands of them.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Json = dict[str, Any]
 JsonPath = tuple[str | int, ...]
@@ -133,6 +133,13 @@ class OutputSchema:
     raw: Json
 
 
+class ImageTool(NamedTuple):
+    """A hosted tool that draws, and is billed as another model."""
+
+    model: str
+    tokens: int  # of one image
+
+
 @dataclass(slots=True)
 class Prompt:
     """All that counting, trimming and pricing need to know of a request's body."""
@@ -157,7 +164,7 @@ class Prompt:
     background: bool = False  # the usage comes later, on another route
     user: str | None = None
     price_context: tuple[tuple[str, str], ...] = ()  # asked for, such as ("service_tier", "priority")
-    cache_write: Literal["5m", "1h"] | None = None  # the longest cache lifetime asked for
+    cache_write: Literal["5m", "1h", "12h"] | None = None  # the longest cache lifetime asked for
 
     compacted_messages: int = 0  # how many come before a summary that the provider reads in their place
     other_models: Sequence[str] = ()  # fallbacks and advisors that the provider may also run
@@ -165,6 +172,7 @@ class Prompt:
     has_stored_reasoning: bool = False  # given by its id alone, so nothing tells its size
     previous_response_id: str | None = None
     hidden_input: Sequence[str] = ()  # names of the fields that add input the request does not show
+    image_tool: ImageTool | None = None
 
     @property
     def hidden_features(self) -> list[str]:

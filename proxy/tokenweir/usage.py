@@ -3,7 +3,11 @@
 from dataclasses import dataclass, fields
 from decimal import Decimal
 
-BATCH = ("processing", "batch")  # in a price context, asks for batch prices
+PriceContext = tuple[tuple[str, str], ...]
+# The conditions of a price context that no reply spells out.
+BATCH = ("processing", "batch")
+PREVIEW_SEARCH = ("search_tool", "preview")
+MAPS_SEARCH = ("search_tool", "maps")
 
 
 @dataclass(slots=True)
@@ -28,15 +32,15 @@ class Usage:
     file_searches: int = 0
 
     # What the reply says about how it was served, such as ("service_tier", "flex").
-    price_context: tuple[tuple[str, str], ...] = ()
-    # Shares of the totals above that ran on another model (Anthropic's advisor), by that model's name.
+    price_context: PriceContext = ()
+    # Shares of the totals above that ran on another model (an advisor, a fallback), by that model's name.
     delegated: tuple[tuple[str, "Usage"], ...] = ()
 
     # More shares of the first four.
     cache_write_12h_tokens: int = 0
     input_image_tokens: int = 0  # of all input, cached or not
     cache_read_image_tokens: int = 0
-    input_video_tokens: int = 0
+    input_video_tokens: int = 0  # of the uncached input
     output_video_tokens: int = 0
 
     citation_tokens: int = 0  # Perplexity bills them on top
@@ -52,6 +56,7 @@ class Usage:
 
     stated_nano_usd: int | None = None  # what the provider says that the call cost
     is_stated_fee: bool = False  # that is only a router's fee, and leaves out the model's own cost
+    is_partly_estimated: bool = False  # the reply shows work for which it gives no figure
 
     @property
     def has_units(self) -> bool:

@@ -73,6 +73,7 @@ def test_json_gives_each_factor_and_its_source(run_on_clouds):
     regional = {"name": "regional", "multiplier": "1.1", "source": "Google Cloud's pricing page"}
     assert (model["scope"], model["price_factors"]) == ("regional", [regional])
     assert {each["when"]: each["usd_per_million_tokens"]["input"] for each in model["other_prices"]} == {
+        "processing batch": "0.825",
         "service_tier flex": "0.825",
         "service_tier priority": "2.97",
     }

@@ -87,7 +87,8 @@ class AnthropicMessages(WireApi):
                 for holder in (*as_list(body.get("fallbacks")), *(tool.raw for tool in tools))
                 if (model := as_text(as_object(holder).get("model")))
             ],
-            hidden_input=[name for name in ("mcp_servers", "container", "thread") if body.get(name)],
+            hidden_input=[name for name in ("mcp_servers", "container", "thread") if body.get(name)]
+            + ["resumption"] * bool(as_object(body.get("resumption")).get("token")),
         )
 
     def apply(self, prompt: Prompt, edits: Edits) -> Json:

@@ -9,6 +9,8 @@ from tokenweir.apis.anthropic import AnthropicMessages
 from tokenweir.apis.bedrock_reply import ClaudeInvokeReply, InvokeReply
 from tokenweir.apis.cloud_paths import bedrock_count_path
 from tokenweir.apis.fields import as_object, count_in, lowered_caps, media_at, read_cap
+from tokenweir.apis.media.images import BedrockImages
+from tokenweir.apis.media.rerank import BedrockRerank
 from tokenweir.apis.wire import WireApi
 from tokenweir.catalog.model import Model
 from tokenweir.jsoncodec import encode
@@ -25,6 +27,7 @@ _CAP_NAMES = (
 )
 _CAP_HOLDERS = ("inferenceConfig", "textGenerationConfig", "parameters")
 _WRITES_NO_TEXT = re.compile(r"embed|rerank")
+_DRAWS = re.compile(r"nova-canvas|titan-image|stability\.")
 _EMBEDDING_FIELDS = ("input_type", "dimensions", "normalize", "embeddingConfig", "singleEmbeddingParams")
 _MEDIA_NAMES: dict[str, MediaKind] = {
     "image": "image",
@@ -49,6 +52,10 @@ class BedrockInvoke(WireApi):
     def for_request(self, body: Json, model_name: str) -> WireApi:
         if "anthropic_version" in body and "messages" in body:
             return ClaudeInvoke()
+        if "query" in body and "documents" in body:
+            return BedrockRerank()
+        if "imageGenerationConfig" in body or _DRAWS.search(model_name):
+            return BedrockImages()
         if _WRITES_NO_TEXT.search(model_name) or any(name in body for name in _EMBEDDING_FIELDS):
             return _EmbeddingInvoke()
         has_cap = any(holder.get(name) is not None for holder in _cap_holders(body) for name in _CAP_NAMES)

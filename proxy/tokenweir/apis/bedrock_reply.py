@@ -111,6 +111,8 @@ class ClaudeInvokeReply(InvokeReply, MessagesReply):
     def read(self, document: Json) -> None:
         MessagesReply.read(self, document)
         InvokeReply.read(self, document)
+        if self.is_unbilled:  # Bedrock counts a refusal's tokens all the same
+            self.usage = Usage()
 
     def output_text(self, document: Json) -> str:
         return MessagesReply.output_text(self, document)

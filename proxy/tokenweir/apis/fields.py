@@ -44,6 +44,13 @@ def count_in(container: Json, name: str) -> int:
     return (as_count(container[name]) or 0) if name in container else 0
 
 
+def count_at(container: Json, *path: str) -> int:
+    """The count at the end of a path of names."""
+    for name in path[:-1]:
+        container = as_object(container.get(name))
+    return count_in(container, path[-1])
+
+
 def read_cap(container: Json, names: tuple[str, ...], zero_is_a_cap: bool = False) -> int | None:
     """The loosest of the caps given. One that is unreadable means "no cap" to some servers."""
     if container.keys().isdisjoint(names):

@@ -73,7 +73,7 @@ class GeminiGenerate(WireApi):
             thinking_budget_tokens=count_in(thinking, "thinkingBudget"),
             price_context=tier_context(tier),
             media_output=any(as_text(m).upper() != "TEXT" for m in as_list(config.get("responseModalities"))),
-            hidden_input=["cachedContent"] if request.get("cachedContent") else (),
+            hidden_input=[name for name in ("cachedContent", "continuationToken") if request.get(name)],
         )
 
     def text_block(self, text: str) -> Json:

@@ -5,29 +5,30 @@ from tokenweir.apis.reply import Reply
 from tokenweir.catalog import parse_generation
 from tokenweir.jsoncodec import compact
 from tokenweir.prompt import Json
-from tokenweir.usage import Usage
+from tokenweir.usage import MAPS_SEARCH, Usage
 
 
 class GeminiReply(Reply):
     """Reads a reply of generateContent, or of an embedding route."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._queries: set[str] = set()  # Google bills each once, and an empty one not at all
+        self._uses_maps = False
 
     def read(self, document: Json) -> None:
         self.model = as_text(document.get("modelVersion")) or self.model
         if "error" in document:
             self.error = document
         candidates = [as_object(candidate) for candidate in as_list(document.get("candidates"))]
-        metadata = as_object(document.get("usageMetadata"))
-        if count_in(metadata, "promptTokenCount"):
-            searches = self.usage.web_searches if self.usage else 0
-            self.usage = _read_usage(metadata)
-            self.usage.web_searches = searches
+        if usage := _read_usage(as_object(document.get("usageMetadata"))):
+            self.usage = usage
             self.usage_is_final = bool(candidates) and all(c.get("finishReason") for c in candidates)
         for candidate in candidates:
-            queries = as_list(as_object(candidate.get("groundingMetadata")).get("webSearchQueries"))
-            if queries and self.usage:
-                # Before Gemini 3, a grounded prompt is billed once, however many queries it runs.
-                is_per_prompt = parse_generation(self.model or "").is_before(3)
-                self.usage.web_searches = 1 if is_per_prompt else len(queries)
+            if grounding := as_object(candidate.get("groundingMetadata")):
+                self._note_grounding(grounding)
+        if self.usage and (self._queries or self._uses_maps):
+            self._note_searches(self.usage)
 
     def output_text(self, document: Json) -> str:
         parts = [
@@ -41,26 +42,59 @@ class GeminiReply(Reply):
             for part in parts
         )
 
+    def _note_grounding(self, grounding: Json) -> None:
+        queries = as_list(grounding.get("webSearchQueries")) + as_list(grounding.get("imageSearchQueries"))
+        self._queries |= {query for each in queries if (query := as_text(each).strip())}
+        self._uses_maps |= any(
+            "maps" in as_object(each) for each in as_list(grounding.get("groundingChunks"))
+        )
 
-def _read_usage(metadata: Json) -> Usage:
+    def _note_searches(self, usage: Usage) -> None:
+        # Before Gemini 3, a grounded prompt is billed once, however many queries it runs.
+        is_per_prompt = parse_generation(self.model or "").is_before(3)
+        usage.web_searches = 1 if is_per_prompt else max(1, len(self._queries))
+        if self._uses_maps and MAPS_SEARCH not in usage.price_context:
+            usage.price_context += (MAPS_SEARCH,)
+
+
+def _read_usage(metadata: Json) -> Usage | None:
+    # Embeddings spell their details without the plural.
+    inputs = _by_modality(metadata, "promptTokensDetails", "promptTokenDetails")
+    if not (prompt_tokens := count_in(metadata, "promptTokenCount") or sum(inputs.values())):
+        return None
     # Thoughts and the prompts of built-in tools come on top of the candidates and the prompt.
-    input_tokens = count_in(metadata, "promptTokenCount") + count_in(metadata, "toolUsePromptTokenCount")
-    cached_tokens = min(count_in(metadata, "cachedContentTokenCount"), input_tokens)
+    input_tokens = prompt_tokens + count_in(metadata, "toolUsePromptTokenCount")
+    for modality, tokens in _by_modality(metadata, "toolUsePromptTokensDetails").items():
+        inputs[modality] = inputs.get(modality, 0) + tokens
     thought_tokens = count_in(metadata, "thoughtsTokenCount")
+    cached_tokens = min(count_in(metadata, "cachedContentTokenCount"), input_tokens)
+    cached, outputs = (
+        _by_modality(metadata, "cacheTokensDetails"),
+        _by_modality(metadata, "candidatesTokensDetails"),
+    )
     tier = as_text(metadata.get("serviceTier") or metadata.get("trafficType"))  # the latter on Vertex
     return Usage(
         uncached_input_tokens=input_tokens - cached_tokens,
         cache_read_tokens=cached_tokens,
         output_tokens=count_in(metadata, "candidatesTokenCount") + thought_tokens,
-        input_audio_tokens=_modality_tokens(metadata, "promptTokensDetails", "AUDIO"),
-        cache_read_audio_tokens=_modality_tokens(metadata, "cacheTokensDetails", "AUDIO"),
+        input_audio_tokens=inputs.get("AUDIO", 0),
+        input_image_tokens=inputs.get("IMAGE", 0),
+        input_video_tokens=max(0, inputs.get("VIDEO", 0) - cached.get("VIDEO", 0)),
+        cache_read_audio_tokens=cached.get("AUDIO", 0),
+        cache_read_image_tokens=cached.get("IMAGE", 0),
         reasoning_tokens=thought_tokens,
-        output_audio_tokens=_modality_tokens(metadata, "candidatesTokensDetails", "AUDIO"),
-        output_image_tokens=_modality_tokens(metadata, "candidatesTokensDetails", "IMAGE"),
+        output_audio_tokens=outputs.get("AUDIO", 0),
+        output_image_tokens=outputs.get("IMAGE", 0),
+        output_video_tokens=outputs.get("VIDEO", 0),
         price_context=tier_context(tier),
     )
 
 
-def _modality_tokens(metadata: Json, field: str, modality: str) -> int:
-    details = map(as_object, as_list(metadata.get(field)))
-    return sum(count_in(detail, "tokenCount") for detail in details if detail.get("modality") == modality)
+def _by_modality(metadata: Json, *fields: str) -> dict[str, int]:
+    """The tokens in these lists of details. A document's pages are billed as images."""
+    tokens: dict[str, int] = {}
+    for field in fields:
+        for detail in map(as_object, as_list(metadata.get(field))):
+            modality = as_text(detail.get("modality")).replace("DOCUMENT", "IMAGE")
+            tokens[modality] = tokens.get(modality, 0) + count_in(detail, "tokenCount")
+    return tokens

@@ -6,10 +6,12 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from tokenweir.apis.aws_frames import AwsFrames
+from tokenweir.apis.called_tools import called_tools
 from tokenweir.apis.reply import Reply
 from tokenweir.apis.streams import EventStream, JsonObjects, Splitter
 from tokenweir.errors import Code, Refusal
 from tokenweir.jsoncodec import parse_reply, parse_truncated
+from tokenweir.prompt import Json
 from tokenweir.usage import Usage
 
 _UNCOUNTED_CHARS = 4096  # text is counted and forgotten in batches of this size
@@ -19,6 +21,7 @@ _INLINE_VALUES = 150_000  # about 30 ms of parsing; embeddings and log probabili
 _INLINE_BYTES = 32 * 1024 * 1024
 _TRUNCATED_BYTES = 1024 * 1024  # more text than any model writes at once
 _UNREADABLE_BYTES_PER_TOKEN = 4
+_MAX_CALLED_TOOLS = 256
 
 
 class Reading(NamedTuple):
@@ -40,6 +43,7 @@ class ReplyMeter:
     ) -> None:
         self.reply = reply
         self.has_output = False  # text, that is
+        self.called_tools: set[str] = set()
         self.buffered_bytes = 0  # of an event that has yet to end
         # A document that is too slow to parse here, and all after it. The caller has each read elsewhere.
         self.deferred: deque[bytes] = deque()
@@ -72,10 +76,10 @@ class ReplyMeter:
     def final_usage(self) -> Usage | None:
         """The usage that the provider reported as its last word, unless it leaves out output that we saw."""
         usage = self.reply.usage
+        if usage is None or not self.reply.usage_is_final:
+            return None
         return (
-            usage
-            if usage and self.reply.usage_is_final and (usage.output_tokens or not self.has_output)
-            else None
+            usage if usage.output_tokens or usage.stated_nano_usd is not None or not self.has_output else None
         )
 
     @property
@@ -99,6 +103,8 @@ class ReplyMeter:
             self.deferred.append(body)
         elif document := parse_reply(body):
             self.reply.read(document)
+            if b'"name"' in body:
+                self._note_called_tools(document)
             if not (self.reply.usage and self.reply.usage.output_tokens):
                 self._add_output(self.reply.output_text(document))
         else:
@@ -175,10 +181,16 @@ class ReplyMeter:
         if b"{" not in payload or not (document := parse_reply(payload)):
             return True
         self.reply.read(document)
+        if b'"name"' in payload:
+            self._note_called_tools(document)
         if text := self.reply.output_text(document):
             self._add_output(text)
             return True
         return not (self._withhold_usage and self.reply.is_usage_only(document))
+
+    def _note_called_tools(self, document: Json) -> None:
+        if len(self.called_tools) < _MAX_CALLED_TOOLS:
+            self.called_tools |= called_tools(document)
 
     def _add_output(self, text: str) -> None:
         self.has_output = self.has_output or bool(text)

@@ -13,6 +13,18 @@ _CONTENT = ("content",)
 _READ_KEYS = frozenset(("role", "content", "tool_calls"))
 # These always report a stream's usage, and Mistral refuses to be asked for it.
 _PROVIDERS_THAT_REPORT_UNASKED = ("mistral", "openrouter", "perplexity")
+# Each has the host search or retrieve, and add what it finds to the prompt.
+_HIDDEN_INPUT = frozenset(
+    {
+        "web_search_options",
+        "data_sources",  # Azure
+        "dataSources",
+        "search_parameters",  # xAI
+        "plugins",  # OpenRouter
+        "enable_search",  # Qwen
+    }
+)
+_OFF: tuple[object, ...] = (None, False, [], {"mode": "off"})
 
 
 class OpenAiChat(WireApi):
@@ -44,8 +56,8 @@ class OpenAiChat(WireApi):
             prompt.tools = [openai.read_tool(tool) for tool in tools]
             choice = body.get("tool_choice", body.get("function_call"))
             prompt.tool_choice = openai.read_tool_choice(choice, body.get("parallel_tool_calls"))
-        if body.get("web_search_options") is not None:
-            prompt.hidden_input = ["web_search_options"]
+        if not _HIDDEN_INPUT.isdisjoint(body):
+            prompt.hidden_input = [name for name in body if name in _HIDDEN_INPUT and body[name] not in _OFF]
         if "models" in body:  # OpenRouter's fallbacks
             prompt.other_models = [as_text(name) for name in as_list(body["models"])]
         return prompt

@@ -1,12 +1,15 @@
 """Reads usage and output from the replies and streams of OpenAI's APIs."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
-from tokenweir.apis.fields import as_list, as_object, as_text, count_in, price_context
+from tokenweir.apis.fields import as_list, as_object, as_text, count_in
 from tokenweir.apis.openai_common import read_tool_calls
+from tokenweir.apis.openai_tools import note_hosted_tools
+from tokenweir.apis.openai_usage import read_usage
 from tokenweir.apis.reply import Reply
 from tokenweir.prompt import Json
-from tokenweir.usage import Usage
 
 _UNFINISHED = ("queued", "in_progress")
 _OTHER_OUTPUT_EVENTS = (
@@ -19,6 +22,8 @@ _OTHER_OUTPUT_EVENTS = (
 class ChatReply(Reply):
     """Reads a chat completion; also legacy completions and embeddings, which have the same envelope."""
 
+    _choices_output_tokens: Mapping[int, int] = MappingProxyType({})  # by index, where each has its own usage
+
     def read(self, document: Json) -> None:
         if self.model is None:
             self.model = as_text(document.get("model")) or None
@@ -29,6 +34,17 @@ class ChatReply(Reply):
             self.usage = usage
             choices = as_list(document.get("choices"))
             self.usage_is_final = all(as_object(choice).get("finish_reason") for choice in choices)
+        else:
+            for choice in as_list(document.get("choices")):
+                if type(choice) is dict and "usage" in choice:
+                    self._read_usage_of_choice(choice, document)
+
+    def _read_usage_of_choice(self, choice: Json, document: Json) -> None:
+        """Moonshot streams the usage with each choice. They share one prompt."""
+        if usage := read_usage(choice["usage"], document):
+            outputs = {**self._choices_output_tokens, count_in(choice, "index"): usage.output_tokens}
+            self._choices_output_tokens, usage.output_tokens = outputs, sum(outputs.values())
+            self.usage, self.usage_is_final = usage, bool(choice.get("finish_reason"))
 
     def output_text(self, document: Json) -> str:
         text = ""
@@ -63,9 +79,7 @@ class ResponsesReply(Reply):
         if response.get("error") or kind == "response.failed":
             self.error = {"error": response.get("error")}
         if usage := read_usage(response.get("usage"), response):
-            kinds = [as_object(item).get("type") for item in as_list(response.get("output"))]
-            usage.web_searches = usage.web_searches or kinds.count("web_search_call")
-            usage.file_searches = kinds.count("file_search_call")
+            note_hosted_tools(usage, response)
             self.usage = usage
             self.usage_is_final = response.get("status") not in _UNFINISHED
 
@@ -80,38 +94,3 @@ def _generated_text(output_item: Any) -> str:
     blocks = map(as_object, as_list(item.get("content") or item.get("summary")))
     text = "".join(as_text(block.get("text") or block.get("refusal")) for block in blocks)
     return text + as_text(item.get("name")) + as_text(item.get("arguments") or item.get("input"))
-
-
-def read_usage(raw: Any, document: Json) -> Usage | None:
-    """Read chat's or Responses' spelling. None if it is absent, all zero or of an unknown shape."""
-    if type(raw) is not dict:
-        return None
-    prompt, completion = ("prompt", "completion") if "input_tokens" not in raw else ("input", "output")
-    output_tokens, total_tokens = count_in(raw, f"{completion}_tokens"), count_in(raw, "total_tokens")
-    # Some embedding hosts give only a total.
-    input_tokens = count_in(raw, f"{prompt}_tokens") or max(0, total_tokens - output_tokens)
-    if not input_tokens:
-        return None
-    inputs = as_object(raw.get(f"{prompt}_tokens_details"))
-    outputs = as_object(raw.get(f"{completion}_tokens_details"))
-    cached = (
-        count_in(inputs, "cached_tokens")
-        or count_in(raw, "prompt_cache_hit_tokens")  # DeepSeek
-        or count_in(raw, "num_cached_tokens")  # Mistral
-        or count_in(raw, "cached_tokens")  # Moonshot, Together
-    )
-    cache_read = min(cached, input_tokens)
-    cache_write = min(count_in(inputs, "cache_write_tokens"), input_tokens - cache_read)
-    return Usage(
-        uncached_input_tokens=input_tokens - cache_read - cache_write,
-        cache_read_tokens=cache_read,
-        cache_write_tokens=cache_write,
-        # Gemini and Grok show their reasoning only in the total.
-        output_tokens=max(output_tokens, total_tokens - input_tokens),
-        input_audio_tokens=count_in(inputs, "audio_tokens"),
-        reasoning_tokens=count_in(outputs, "reasoning_tokens"),
-        output_audio_tokens=count_in(outputs, "audio_tokens"),
-        output_image_tokens=count_in(outputs, "image_tokens"),
-        web_searches=count_in(as_object(raw.get("server_tool_use_details")), "web_search_requests"),
-        price_context=price_context(document, "service_tier"),
-    )

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from tokenweir.apis import openai_common as openai
 from tokenweir.apis.fields import as_list, as_object, as_text, price_context, read_cap, text_part, texts_in
 from tokenweir.apis.openai_reply import ResponsesReply
+from tokenweir.apis.openai_tools import image_tool_in
 from tokenweir.apis.wire import WireApi
 from tokenweir.prompt import Json, Message, Part, Prompt, Thinking, ToolCall, ToolResult, Unknown
 
@@ -23,19 +24,20 @@ class OpenAiResponses(WireApi):
 
     def read(self, body: Json) -> Prompt:
         items = as_list(body.get("input"))
-        hidden = [name for name in ("conversation", "prompt") if body.get(name)]
+        hidden = [name for name in ("conversation", "prompt", "plugins") if body.get(name)]
         if any(type(item) is dict and _is_reference(item) for item in items):
             hidden.append("item_reference")
         messages = [_read_item(item) for item in items]
         if body.get("previous_response_id") or body.get("conversation"):
             for result in takewhile(lambda message: message.role != "assistant", messages):
                 result.pinned = result.role == "tool"  # it answers a call that the provider has stored
+        tools = [openai.read_tool(tool) for tool in as_list(body.get("tools"))]
         return Prompt(
             self.name,
             body,
             messages,
             system=_read_system(body),
-            tools=[openai.read_tool(tool) for tool in as_list(body.get("tools"))],
+            tools=tools,
             tool_choice=openai.read_tool_choice(body.get("tool_choice"), body.get("parallel_tool_calls")),
             output_schema=openai.read_output_schema(as_object(body.get("text")).get("format")),
             output_cap=read_cap(body, self.cap_fields),
@@ -50,6 +52,8 @@ class OpenAiResponses(WireApi):
             has_stored_reasoning=any(map(_is_stored_reasoning, items)),
             previous_response_id=as_text(body.get("previous_response_id")) or None,
             hidden_input=hidden,
+            cache_write="12h" if as_object(body.get("prompt_cache_options")).get("ttl") == "12h" else None,
+            image_tool=image_tool_in([tool.raw for tool in tools]) if tools else None,
         )
 
     def text_block(self, text: str) -> Json:

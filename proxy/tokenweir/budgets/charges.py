@@ -1,5 +1,6 @@
 """From what a call used to what it is charged."""
 
+from dataclasses import replace
 from datetime import datetime
 
 from tokenweir.budgets.demand import Charge
@@ -17,4 +18,24 @@ def charge_for(
 ) -> Charge:
     """The charge for `usage`, which is `estimated` if the provider did not report it."""
     nano_usd, basis = catalog.cost(model, usage, at, reply_model)
-    return Charge(usage, nano_usd, estimated or basis == "assumed", is_priced=basis is not None)
+    return Charge(
+        usage,
+        nano_usd,
+        estimated or usage.is_partly_estimated or basis == "assumed",
+        is_priced=basis is not None,
+    )
+
+
+def cache_savings_nano_usd(
+    catalog: Catalog, model: Model, charge: Charge, at: datetime, reply_model: str | None = None
+) -> int:
+    """How much more the call would have cost if none of its input had been read from the cache."""
+    usage, cost_nano_usd = charge.usage, charge.cost_nano_usd
+    if not usage.cache_read_tokens:
+        return 0
+    if usage.stated_nano_usd is not None:  # it says nothing of the call that was not made
+        usage = replace(usage, stated_nano_usd=None)
+        cost_nano_usd = catalog.cost_nano_usd(model, usage, at, reply_model)
+    uncached_tokens = usage.uncached_input_tokens + usage.cache_read_tokens
+    uncached = replace(usage, uncached_input_tokens=uncached_tokens, cache_read_tokens=0)
+    return max(0, catalog.cost_nano_usd(model, uncached, at, reply_model) - cost_nano_usd)

@@ -12,7 +12,6 @@ _RATIOS: dict[str | None, dict[str, str]] = {
     "openai": {"cache_read": "0.1", "cache_write": "1.25"},
     "google": {"cache_read": "0.1"},
     "x-ai": {"cache_read": "0.25"},
-    "deepseek": {"cache_read": "0.1"},
     "mistral": {"cache_read": "0.1"},
 }
 

@@ -1,19 +1,24 @@
 """The catalogue: from a requested name to a `Model`, and from its usage to a cost."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
-from tokenweir.catalog.costs import Cost, cost_of
+from tokenweir.catalog.costs import Cost, cost_of, sum_of
 from tokenweir.catalog.entries import Entries, Entry, routing_entry
 from tokenweir.catalog.families import maker
 from tokenweir.catalog.hosts import Host, Placement, Scope, host_of
 from tokenweir.catalog.model import Learned, Model, Prices
 from tokenweir.catalog.names import LONGEST_NAME, normalize, parse_name, undated
+from tokenweir.catalog.unasked_tiers import UnaskedTiers
 from tokenweir.config import Config
 from tokenweir.token_costs import TokenCosts
-from tokenweir.usage import Usage
+from tokenweir.usage import BATCH, Usage
+
+if TYPE_CHECKING:
+    from genai_prices.types import Provider
 
 _CACHED_NAMES = 4096
 _VAGUE_NAMES = ("gpt-4", "gpt-35-turbo")  # Azure gives each to several models with different windows
@@ -25,18 +30,24 @@ class Catalog:
     def __init__(self, config: Config) -> None:
         # Importing the price lists takes most of a second, which only a catalogue's user should pay.
         from tokenweir.catalog.price_lists import provider_of
-        from tokenweir.catalog.resolver import ModelResolver
 
         self._config = config
         self._entries = Entries(config.models)
-        self._resolver = ModelResolver(self._entries, config.prices.unknown_model)
         self._hosts = {
             name: host_of(upstream, upstream.provider or upstream.cloud or provider_of(upstream.base_url))
             for name, upstream in config.upstreams.items()
         }
         # By upstream and the model's name there, "*" standing for every model that it serves.
         self.learned: dict[tuple[str | None, str], Learned] = {}
+        self.unasked_tiers = UnaskedTiers()
+        self.use_price_lists(())
 
+    def use_price_lists(self, refreshed: Sequence["Provider"]) -> None:
+        """From now on, prices by these lists before those that ship with the package."""
+        from tokenweir.catalog.resolver import ModelResolver
+
+        self._resolver = ModelResolver(self._entries, self._config.prices.unknown_model, refreshed)
+        # New caches, since a thread may be about to put an old answer into the old ones.
         cached = lru_cache(maxsize=_CACHED_NAMES)
         self._model = cached(self._resolve)
         self._prices_of_reply = cached(self._find_prices_of_reply)
@@ -96,18 +107,14 @@ class Catalog:
         if not (usage.delegated or usage.tool_usage):
             return cost_of(usage, at, prices, model.unit_prices)
         rest, others = replace(usage), []
-        for name, delegated in usage.delegated:
-            if delegate := self._prices_named(model, name):
-                others.append(cost_of(delegated, at, delegate, None))
-                rest.subtract(delegated)
+        for name, share in usage.delegated:
+            if delegate := self._prices_of_delegate(model, name):
+                others.append(cost_of(_billed_with(usage, share), at, delegate, None))
+                rest.subtract(share)
         for name, used in usage.tool_usage:
             tool = self.model(name, model.upstream)
-            others.append(cost_of(used, at, tool.prices, tool.unit_prices))
-        own = cost_of(rest, at, prices, model.unit_prices)
-        if own.basis in ("stated", None):
-            return own
-        is_known = all(other.basis not in ("assumed", None) for other in others)
-        return Cost(sum(each.nano_usd for each in (own, *others)), own.basis if is_known else "assumed")
+            others.append(cost_of(_billed_with(usage, used), at, tool.prices, tool.unit_prices))
+        return sum_of(cost_of(rest, at, prices, model.unit_prices), others)
 
     def cost_nano_usd(self, model: Model, usage: Usage, at: datetime, reply_model: str | None = None) -> int:
         """What the provider bills; 0 for a model with no price."""
@@ -124,13 +131,18 @@ class Catalog:
         if usage.stated_nano_usd is None and not usage.delegated:
             return costs
         by_rates = prices.cost_nano_usd(usage, at) or 1
-        billed = self.cost_nano_usd(model, usage, at, reply_model)
+        billed = self.cost_nano_usd(model, replace(usage, tool_usage=()), at, reply_model)
         return TokenCosts(*(cost * billed // by_rates for cost in costs))
 
     def _prices_billed(self, model: Model, reply_model: str | None) -> Prices | None:
         if reply_model and not model.price_is_configured:
             return self._prices_named(model, reply_model) or model.prices
         return model.prices
+
+    def _prices_of_delegate(self, model: Model, name: str) -> Prices | None:
+        if undated(normalize(name)) == undated(model.base_name):
+            return model.prices
+        return self._prices_named(model, name) or self.model(name, model.upstream).prices
 
     def _prices_named(self, model: Model, reply_name: str) -> Prices | None:
         return self._prices_of_reply(model.resolved_name, _bounded(reply_name), model.upstream, model.scope)
@@ -168,6 +180,11 @@ def _tells_model(deployment: str, reply_model: str) -> bool:
     if "router" in own.base_name or own.fine_tuned or replied.forms[0] in (*own.forms, *_VAGUE_NAMES):
         return False
     return len(reply_model) <= LONGEST_NAME and maker(replied.generation) is not None
+
+
+def _billed_with(usage: Usage, part: Usage) -> Usage:
+    """Another model's part of a batch's item is at batch prices too."""
+    return replace(part, price_context=(*part.price_context, BATCH)) if BATCH in usage.price_context else part
 
 
 def _bounded(name: str) -> str:

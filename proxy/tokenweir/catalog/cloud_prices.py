@@ -1,6 +1,6 @@
 """What Bedrock and Vertex bill that genai-prices does not list, each fact with its source.
 
-docs/models.md has the same facts for operators, and the sources' addresses.
+docs/prices.md has the same facts for operators, and the sources' addresses.
 """
 
 import re
@@ -97,7 +97,12 @@ def factors(host: Host, name: ModelName, listed_by: str) -> tuple[Factor, ...]:
         found.append(_CLAUDE_REGIONAL)  # AWS's list has it in its regional rows
     if host.is_bedrock and generation.family != "claude":
         found += [_BEDROCK_PRIORITY, _BEDROCK_FLEX]
-    if host.is_vertex and generation.family == "gemini" and "embedding" not in generation.variant:
+    # The Gemini API has the same tiers as Vertex, by LiteLLM's table.
+    if (
+        host.provider in ("google", None)
+        and generation.family == "gemini"
+        and "embedding" not in generation.variant
+    ):
         found += _gemini_factors(host, generation)
     return tuple(found)
 

@@ -34,6 +34,15 @@ def cost_of(usage: Usage, at: datetime, by_token: Prices | None, by_unit: Prices
     return Cost(usage.stated_nano_usd, "stated")
 
 
+def sum_of(own: Cost, others: list[Cost]) -> Cost:
+    """A call's cost, from that of its own model and those of the others that worked on it."""
+    parts = [own, *others]
+    if own.basis == "stated" or not any(part.basis for part in parts):
+        return own
+    is_known = all(part.basis not in ("assumed", None) for part in parts)
+    return Cost(sum(part.nano_usd for part in parts), own.basis if is_known else "assumed")
+
+
 def _cost_with_units(usage: Usage, at: datetime, by_token: Prices | None, by_unit: Prices | None) -> Cost:
     """A reply may measure the same work in tokens and in units, so only rates of one basis are added."""
     costs = []

@@ -17,6 +17,7 @@ _BATCH_FACTORS = {
     "google": Factor("batch", _HALF, "the Gemini API's pricing page", BATCH, covers_cache_reads=False),
 }
 _US_ONLY = Factor("US only", Decimal("1.1"), "Anthropic's pricing page", ("inference_geo", "us"))
+_OPENAI_REGIONAL = Factor("regional", Decimal("1.1"), "OpenAI's price list, by way of LiteLLM's table")
 
 
 def factors(host: Host, name: ModelName, listed_by: str) -> tuple[Factor, ...]:
@@ -25,6 +26,8 @@ def factors(host: Host, name: ModelName, listed_by: str) -> tuple[Factor, ...]:
     found = [*cloud_prices.factors(host, name, listed_by), *batch_factors(host, generation)]
     if generation.family == "claude" and host.scope is None and not generation.is_before(4, 6):
         found.append(_US_ONLY)
+    if host.provider == "openai" and host.scope and generation.line == "gpt" and generation.is_at_least(5, 4):
+        found.append(_OPENAI_REGIONAL)
     return (*found, *discount_factors(host))
 
 

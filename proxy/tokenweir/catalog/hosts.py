@@ -1,5 +1,6 @@
 """Who serves a model, and whether from anywhere or from one region. Both decide its price."""
 
+import re
 from collections.abc import Iterable
 from decimal import Decimal
 from typing import Literal, NamedTuple
@@ -12,10 +13,11 @@ from tokenweir.config import Upstream
 Scope = Literal["global", "regional", "govcloud"]
 
 _SCOPE_OF_PROFILE: dict[str, Scope] = {"global": "global", "us-gov": "govcloud"}
+_OPENAI_REGION = re.compile(r"https?://[a-z]{2}\.api\.openai\.com(?:[:/]|$)")
 
 
 class Host(NamedTuple):
-    """A provider, its discount, and on Bedrock and Vertex the scope in which it runs a call."""
+    """A provider, its discount, and the scope in which it runs a call, where that changes the price."""
 
     provider: str | None = None  # a genai-prices id
     scope: Scope | None = None
@@ -61,4 +63,6 @@ def host_of(upstream: Upstream, provider: str | None) -> Host:
         scope = "govcloud" if (upstream.aws_region or "").startswith("us-gov-") else "regional"
     elif provider == "google" and (upstream.api == "vertex" or "aiplatform." in upstream.base_url):
         scope = "global" if upstream.vertex_location == "global" else "regional"
+    elif provider in (None, "openai") and _OPENAI_REGION.match(upstream.base_url.lower()):
+        provider, scope = "openai", "regional"
     return Host(provider, scope, upstream.discount_percent)

@@ -8,10 +8,12 @@ from typing import Literal, NamedTuple, Protocol
 
 from tokenweir.catalog.generation import Generation, parse_generation
 from tokenweir.catalog.hosts import Scope
+from tokenweir.prompt import ImageTool
 from tokenweir.token_costs import TokenCosts
 from tokenweir.usage import Usage
 
-# What a cost rests on. It is assumed where `prices.unknown_model` stands in for a price.
+# What a cost rests on. It is assumed where `prices.unknown_model` stands in for a price,
+# or where a part of the call has none.
 Basis = Literal["configured", "stated", "listed", "assumed"]
 
 
@@ -32,7 +34,9 @@ class Surcharges(NamedTuple):
     audio_input: bool = False
     media_output: bool = False
     server_tools: bool = False
-    visual_input: bool = False
+    image_input: bool = False
+    video_input: bool = False
+    image_tool: ImageTool | None = None
 
 
 class Prices(Protocol):
@@ -90,7 +94,7 @@ class Model:
     price_is_configured: bool = False
     upstream: str | None = None
     provider: str | None = None  # the upstream's genai-prices id
-    scope: Scope | None = None  # where Bedrock or Vertex runs it; None on any other host
+    scope: Scope | None = None  # where its host runs it; None where that changes no price
     sources: Mapping[str, str] = field(default_factory=dict)  # field name -> where its value came from
     unit_prices: Prices | None = None  # by the image, the second and such
 

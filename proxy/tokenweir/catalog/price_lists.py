@@ -4,13 +4,15 @@ It reads the data of genai-prices directly, whose own look-ups cache every name 
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from genai_prices.data import providers
-from genai_prices.types import ModelInfo
+from genai_prices.types import ModelInfo, Provider
 
-from tokenweir.catalog import cloud_prices, families, host_factors
+from tokenweir.catalog import cloud_prices, families, host_factors, missing_rows
+from tokenweir.catalog.generation import Generation
 from tokenweir.catalog.hosts import Host
 from tokenweir.catalog.names import ModelName, parse_name
 from tokenweir.catalog.own_prices import token_listing
@@ -18,6 +20,7 @@ from tokenweir.catalog.rate_card import UNIT_KEYS, Factor
 from tokenweir.catalog.schedule import PriceSchedule, price_sets
 from tokenweir.config import PriceList
 
+_LEAST_AUDIO_SECONDS = {"groq": 10}  # billed for a shorter recording, as genai-prices has it
 _OPENAI_MEDIA = re.compile(r"(?:chat)?gpt-(?:image|realtime|audio|live|transcribe)|whisper-1$|tts-1")
 
 
@@ -43,10 +46,11 @@ def provider_of(base_url: str) -> str | None:
 
 
 class PriceLists:
-    """The price lists of all providers, and the fine-tunes' prices that they lack."""
+    """The price lists of all providers, and the rows that they lack."""
 
-    def __init__(self, fine_tune_prices: Mapping[str, PriceList]) -> None:
-        self._providers = {provider.id: provider for provider in providers}
+    def __init__(self, fine_tune_prices: Mapping[str, PriceList], refreshed: Sequence[Provider] = ()) -> None:
+        # The lists that ship with the package still price a model that the refreshed ones leave out.
+        self._editions = [(list(refreshed), "refreshed genai-prices"), (providers, "genai-prices")]
         self._fine_tune_prices = fine_tune_prices
         # By row, host and factors, of which there are only so many.
         self._listed: dict[tuple[str, int, Host, tuple[Factor, ...]], ListedPrices] = {}
@@ -56,39 +60,37 @@ class PriceLists:
         if parsed.hides_model:
             return None
         if host.is_vertex and (listing := cloud_prices.vertex_listing(parsed)):
-            schedule = PriceSchedule(listing, factors=host_factors.discount_factors(host))
-            return ListedPrices(listing.id, cloud_prices.GOOGLE_SOURCE, schedule)
-        forms = parsed.forms
-        if parsed.fine_tuned:
-            forms += (f"ft:{parsed.base_name}",)
-        for provider in _sellers(host, parsed):
-            for form in cloud_prices.bedrock_names(host, parsed) if provider == "aws" else forms:
-                listing = self._providers[provider].find_model(form, all_providers=providers)
-                if listing is not None and (
-                    _is_priced_by_the_token(listing) or _is_priced_by_the_unit(listing)
-                ):
-                    return self._compiled(
-                        provider, listing, host, host_factors.factors(host, parsed, provider)
-                    )
+            return _own_row(listing, cloud_prices.GOOGLE_SOURCE, host_factors.discount_factors(host))
+        sellers = _sellers(host, parsed)
+        for edition, source in self._editions:
+            by_id = {provider.id: provider for provider in edition}
+            for provider in (by_id[seller] for seller in sellers if seller in by_id):
+                if listing := _row_in(provider, edition, host, parsed):
+                    return self._compiled(provider, listing, host, parsed, f"{source}: {provider.id}")
+        if listing := missing_rows.listing(sellers, parsed):
+            return _own_row(listing, missing_rows.SOURCE, host_factors.factors(host, parsed, sellers[-1]))
         if parsed.fine_tuned:
             known = (form for form in parsed.base_forms if form in self._fine_tune_prices)
             return next((self._fine_tune(form, host) for form in known), None)
         return None
 
     def _compiled(
-        self, provider: str, listing: ModelInfo, host: Host, factors: tuple[Factor, ...]
+        self, provider: Provider, listing: ModelInfo, host: Host, parsed: ModelName, source: str
     ) -> ListedPrices:
-        key = (provider, id(listing), host, factors)
+        factors = host_factors.factors(host, parsed, provider.id)
+        key = (provider.id, id(listing), host, factors)
         if key not in self._listed:
-            # A reseller takes a maker's standard prices, but not its service tiers.
-            seller = "aws" if host.is_bedrock else provider
+            generation = parse_name(listing.id).generation
+            row = cloud_prices.as_on_vertex(listing) if host.is_vertex else listing
+            if not _sells_variants(host, provider, listing, generation):
+                row = replace(row, price_variants=None)
             schedule = PriceSchedule(
-                cloud_prices.as_on_vertex(listing) if host.is_vertex else listing,
-                service_tiers=any(listing is row for row in self._providers[seller].models),
-                caches_automatically=families.caches_automatically(parse_name(listing.id).generation),
+                missing_rows.with_search_fees(row, generation),
+                caches_automatically=families.caches_automatically(generation),
                 factors=factors,
+                least_audio_seconds=_LEAST_AUDIO_SECONDS.get(provider.id, 0),
             )
-            self._listed[key] = ListedPrices(listing.id, f"genai-prices: {provider}, {listing.id}", schedule)
+            self._listed[key] = ListedPrices(listing.id, f"{source}, {listing.id}", schedule)
         return self._listed[key]
 
     def _fine_tune(self, base_name: str, host: Host) -> ListedPrices:
@@ -96,6 +98,26 @@ class PriceLists:
         listing = token_listing(self._fine_tune_prices[base_name], base)
         schedule = PriceSchedule(listing, factors=host_factors.factors(host, base, "openai"))
         return ListedPrices(name, f"snapshot: openai, {name}", schedule)
+
+
+def _own_row(listing: ModelInfo, source: str, factors: tuple[Factor, ...]) -> ListedPrices:
+    return ListedPrices(listing.id, source, PriceSchedule(listing, factors=factors))
+
+
+def _row_in(provider: Provider, edition: list[Provider], host: Host, name: ModelName) -> ModelInfo | None:
+    forms = (*name.forms, f"ft:{name.base_name}") if name.fine_tuned else name.forms
+    for form in cloud_prices.bedrock_names(host, name) if provider.id == "aws" else forms:
+        listing = provider.find_model(form, all_providers=edition)
+        if listing and (_is_priced_by_the_token(listing) or _is_priced_by_the_unit(listing)):
+            return listing
+    return None
+
+
+def _sells_variants(host: Host, provider: Provider, listing: ModelInfo, generation: Generation) -> bool:
+    """A reseller takes a maker's standard prices, but not its service tiers. Azure does have OpenAI's."""
+    if host.provider == "azure" and generation.family == "openai":
+        return True
+    return (provider.id == "aws" or not host.is_bedrock) and any(listing is row for row in provider.models)
 
 
 def _sellers(host: Host, name: ModelName) -> list[str]:

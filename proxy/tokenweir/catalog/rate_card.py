@@ -185,8 +185,10 @@ class RateCard:
             inputs.append(self.cache_write_12h)
         if surcharges.audio_input:
             inputs += [self.input_audio, self.cache_read_audio]
-        if surcharges.visual_input:
-            inputs += [self.input_image, self.input_video]
+        if surcharges.image_input:
+            inputs.append(self.input_image)
+        if surcharges.video_input:
+            inputs.append(self.input_video)
         # An image or video model draws unasked.
         outputs = [self.output, self.reasoning, self.output_image, self.output_video]
         if surcharges.media_output:

@@ -1,11 +1,13 @@
 """Builds a `Model` from its sources: the configuration first, then its server, then the published lists."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from importlib.resources import files
 from typing import Any
+
+from genai_prices.types import Provider
 
 from tokenweir.catalog import families
 from tokenweir.catalog.cache_ratios import with_usual_cache_rates
@@ -60,11 +62,13 @@ class Snapshot:
 class ModelResolver:
     """Looks a name up in every source. It is slow and keeps no names; `Catalog` caches its answers."""
 
-    def __init__(self, entries: Entries, unknown_model: PriceList | None = None) -> None:
+    def __init__(
+        self, entries: Entries, unknown_model: PriceList | None = None, refreshed: Sequence[Provider] = ()
+    ) -> None:
         self._unknown_model = unknown_model
         self._entries = entries
         self.snapshot = Snapshot()
-        self._price_lists = PriceLists(self.snapshot.fine_tune_prices)
+        self._price_lists = PriceLists(self.snapshot.fine_tune_prices, refreshed)
 
     def resolve(self, name: str, placement: Placement, learned: Learned) -> Model:
         entries, parsed = self._entries.of_target(name, placement.position, learned.base_model)

@@ -4,6 +4,7 @@ The rates are compiled from genai-prices, so that a bill takes microseconds.
 """
 
 from bisect import bisect_left
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import NamedTuple
@@ -29,14 +30,15 @@ class PriceSchedule:
         listing: ModelInfo,
         *,
         basis: Basis = "listed",
-        service_tiers: bool = True,
         caches_automatically: bool = True,
         factors: tuple[Factor, ...] = (),
+        least_audio_seconds: int = 0,
     ) -> None:
         self.listing = listing
         self.basis = basis
+        self._least_audio_seconds = least_audio_seconds
         self._caches_automatically = caches_automatically
-        variants = (listing.price_variants or ()) if service_tiers else ()
+        variants = listing.price_variants or ()
         listed = {pair for variant in variants for pair in variant.when.items()}
         self._factors = [factor for factor in factors if factor.condition not in listed]  # the list wins
         self._conditions = _conditions(listed | {each.condition for each in factors if each.condition})
@@ -54,6 +56,8 @@ class PriceSchedule:
         return self._card_for(usage, at).token_costs(usage)
 
     def units_nano_usd(self, usage: Usage, at: datetime) -> int | None:
+        if 0 < usage.audio_seconds < self._least_audio_seconds:
+            usage = replace(usage, audio_seconds=self._least_audio_seconds)
         return self._card_for(usage, at).units_nano_usd(usage)
 
     def plain_rates(self, input_tokens: int, at: datetime) -> Rates:
@@ -64,6 +68,8 @@ class PriceSchedule:
             # `auto` leaves the tier to the account's settings, which may say priority.
             worst = tuple((key, "priority" if value.lower() == "auto" else value) for key, value in asked)
             surcharges = surcharges._replace(price_context=self._priced(worst))
+        if surcharges.image_tool:  # it is priced apart, and its name is the caller's own text
+            surcharges = surcharges._replace(image_tool=None)
         return self._highest(_minute(at), self._tier(input_tokens), surcharges)
 
     def variations(self, at: datetime) -> "list[Variation]":

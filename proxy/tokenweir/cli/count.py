@@ -11,7 +11,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tokenweir.cli import token_tools
-from tokenweir.cli.terminal import ConfigOption, JsonOption, print_json, print_table, printable, read_config
+from tokenweir.cli.terminal import (
+    MODEL_SECTIONS,
+    ConfigOption,
+    JsonOption,
+    print_json,
+    print_table,
+    printable,
+    read_config,
+)
 from tokenweir.cli.token_tools import progress, shown_cost, shown_share, visible
 from tokenweir.errors import ConfigError
 
@@ -53,7 +61,7 @@ def count(
         raise ConfigError("--request, --show and --decode don't go together. Choose one.")
     if model is None and not request:
         raise ConfigError("name a model, as in --model gpt-4o.")
-    loaded, texts = read_config(config), token_tools.read_texts(files)
+    loaded, texts = read_config(config, MODEL_SECTIONS), token_tools.read_texts(files)
     if model is None or request:
         reports = _count_requests(loaded, texts, model, api)
     elif decode:

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tokenweir.cli.terminal import ConfigOption, JsonOption, print_json, print_table, printable, read_config
+from tokenweir.cli.terminal import (
+    MODEL_SECTIONS,
+    ConfigOption,
+    JsonOption,
+    print_json,
+    print_table,
+    printable,
+    read_config,
+)
 from tokenweir.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -54,7 +62,7 @@ def models(
     from tokenweir.catalog.entries import is_glob
     from tokenweir.planning.targets import Router
 
-    loaded = read_config(config)
+    loaded = read_config(config, MODEL_SECTIONS)
     if upstream is not None and upstream not in loaded.upstreams:
         raise ConfigError(f"there is no upstream {upstream}; there are {', '.join(loaded.upstreams)}")
     router = Router(loaded)

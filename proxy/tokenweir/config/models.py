@@ -8,7 +8,15 @@ from types import MappingProxyType
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
 from tokenweir.config.extras import require_extra
 from tokenweir.config.problems import suggestion
@@ -90,7 +98,7 @@ class Upstream(Section):
     silence_timeout_seconds: Seconds = 600
     first_byte_timeout_seconds: PositiveSeconds | None = None  # to a stream's first output
     output_cap_field: Annotated[Literal["max_tokens", "max_completion_tokens"], AnyCase] | None = None
-    request_stream_usage: bool = True
+    request_stream_usage: bool | Literal["always"] = True  # always: in observe mode too
     use_count_route: bool = True
     discover_window: bool = True
     discount_percent: Annotated[Percent, Field(le=100)] = Decimal(0)  # off list prices
@@ -146,6 +154,14 @@ class Upstream(Section):
         if self.auth:
             _check_cloud_auth(self)
         return self
+
+    @field_validator("request_stream_usage", mode="wrap")
+    @classmethod
+    def _yes_no_or_always(cls, value: Any, read: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return read(value.strip().lower() if isinstance(value, str) else value)
+        except ValidationError:
+            raise ValueError("expected true, false or always") from None
 
     @field_validator("api_key_file")
     @classmethod

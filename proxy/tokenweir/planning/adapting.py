@@ -22,9 +22,7 @@ def adapt_to_upstream(
 ) -> tuple[Plan, UpstreamBody]:
     """The plan and the body for this upstream. An observed request gets only what it needs to be served."""
     raw, as_received, plan = request.raw, request.prompt.body, fitted.plan
-    body = UpstreamBody(
-        raw.path, fitted.members, None if plan.removals and not raw.observes else raw.body, {}
-    )
+    body = UpstreamBody(raw.path, fitted.members, raw.body if fitted.members is as_received else None, {})
     if plan.target.entry:
         body = _renamed(request, plan, body)
     if upstream and upstream.api == "vertex" and not raw.cloud:
@@ -33,20 +31,27 @@ def adapt_to_upstream(
         members, dropped = without_betas(body.members, upstream.drop_betas)
         if dropped:
             plan, body = plan._replace(dropped_betas=dropped), body._replace(members=members, as_sent=None)
+    quirks = plan.hints.quirks
+    if (
+        request.prompt.stream
+        and _may_ask_for_usage(upstream, raw.observes)
+        and not quirks.refuses_stream_options
+    ):
+        body = body._replace(written=body.written | raw.api.usage_members(as_received, plan.model))
     if raw.observes:
         return plan, body
 
-    quirks = plan.hints.quirks
     cap_field = quirks.cap_field or _cap_field(upstream, plan.model)
     if upstream and plan.cap.tokens and raw.api.ignores_cap(as_received, cap_field):
         plan = plan._replace(cap=plan.cap._replace(is_ours=True))
-    written = body.written
-    may_ask_for_usage = upstream is None or upstream.request_stream_usage
-    if request.prompt.stream and may_ask_for_usage and not quirks.refuses_stream_options:
-        written = written | raw.api.usage_members(as_received, plan.model)
     may_count = fitted.is_in_doubt and upstream is not None and upstream.use_count_route
     count_request = _count_request(request, plan, body.path) if may_count else None
-    return plan, UpstreamBody(body.path, body.members, body.as_sent, written, cap_field, count_request)
+    return plan, UpstreamBody(body.path, body.members, body.as_sent, body.written, cap_field, count_request)
+
+
+def _may_ask_for_usage(upstream: Upstream | None, observes: bool) -> bool:
+    setting = upstream.request_stream_usage if upstream else True
+    return setting == "always" if observes else bool(setting)
 
 
 def _renamed(request: ParsedRequest, plan: Plan, body: UpstreamBody) -> UpstreamBody:

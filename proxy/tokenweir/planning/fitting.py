@@ -15,7 +15,7 @@ from tokenweir.planning.plan import Hints, Plan
 from tokenweir.planning.request import ParsedRequest
 from tokenweir.planning.rules import team_refusal
 from tokenweir.planning.targets import Target
-from tokenweir.prompt import Edits, Json, Media, Prompt
+from tokenweir.prompt import Edits, Json, Media, MediaKind, Prompt
 from tokenweir.trimming import Trim, largest_input_tokens
 
 _INLINE_NEW_CHARS = 128_000  # about 10 ms of work, the most that the event loop is asked to do at once
@@ -167,7 +167,7 @@ class Fitter:
         allowance_tokens = self._team.hidden_input_allowance_tokens if unseen or prompt.other_models else 0
         if prompt.provider_truncates:
             allowance_tokens += self._stored_tokens or 0
-        has_audio = bool(received.media_tokens) and _has_audio(prompt)
+        media = _media_kinds(prompt) if received.media_tokens else ()
         return Plan(
             self._api,
             self._request.traits,
@@ -182,7 +182,14 @@ class Fitter:
             cap=self._room.output_cap(self._size(forwarded)),
             max_input_tokens=forwarded.ceiling_tokens + allowance_tokens,
             surcharges=Surcharges(
-                prompt.price_context, prompt.cache_write, has_audio, prompt.media_output, bool(unseen)
+                prompt.price_context,
+                prompt.cache_write,
+                audio_input="audio" in media or "video" in media,
+                media_output=prompt.media_output,
+                server_tools=bool(unseen),
+                image_input="image" in media or "document" in media,
+                video_input="video" in media,
+                image_tool=prompt.image_tool,
             ),
             hides_reasoning=self._model.reasoning or prompt.thinking,
             has_hidden_input=bool(
@@ -201,9 +208,9 @@ class Fitter:
         return plan._replace(cap=cap, refusal=None, would=self._request.unreadable or _first_action(enforced))
 
 
-def _has_audio(prompt: Prompt) -> bool:
+def _media_kinds(prompt: Prompt) -> set[MediaKind]:
     parts = (part for message in prompt.messages for part in message.leaves())
-    return any(type(part) is Media and part.kind in ("audio", "video") for part in parts)
+    return {part.kind for part in parts if type(part) is Media}
 
 
 def _first_action(plan: Plan) -> str | None:

@@ -9,6 +9,7 @@ _BLIND_CAP_TOKENS = 4096  # for an upstream that finds a cap too large, and does
 _OTHER_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 
 _USAGE_FIELD = re.compile(r"stream_options|include_usage")
+_CACHE_FIELD = re.compile(r"cache_?(?:control|point)|prompt caching", re.IGNORECASE)
 _CAP_FIELD = re.compile(r"max_?(?:completion_?|output_?|new_?)?tokens", re.IGNORECASE)
 _UNKNOWN_FIELD = re.compile(
     r"unsupported|not supported|unrecogni[sz]ed|unknown|extra.(?:inputs|forbidden)|at the same time",
@@ -28,6 +29,8 @@ def quirks_after_error(error: str, plan: Plan, body: UpstreamBody) -> Quirks:
     quirks, written_tokens = plan.hints.quirks, plan.cap.written_tokens
     if body.asks_for_usage and _USAGE_FIELD.search(error):
         return quirks._replace(refuses_stream_options=True)
+    if plan.hints.cache_marks and _CACHE_FIELD.search(error):
+        return quirks._replace(refuses_cache_marks=True)
     if not written_tokens or not _CAP_FIELD.search(error):
         return quirks
     if _UNKNOWN_FIELD.search(error) and not _LARGEST_CAP.search(error):

@@ -136,9 +136,10 @@ def test_the_command_gives_sentences_and_a_table(run):
     assert run(records).splitlines() == [
         "This compares 2027-03-10 with 2027-03-09 (UTC).",
         "Spend rose from $38.00 to $326.10, by $288.10, or 758%.",
-        "Fewer cache hits added $269.10: cache reads went from 90% of input to 12%, and writes from 0% to 78%.",
+        "Fewer cache hits added $269.10: cache reads went from 90% of input to 12%, "
+        "and writes from 0% to 78%.",
         "More calls added $19.00: calls went from 20 to 30.",
-        "The largest rise is in user u-417 (+$318.50), then in tag feature=autolabel (+$318.50).",
+        "Look first at user u-417 (+$318.50) and tag feature=autolabel (+$318.50).",
         "",
         "by           name       before  after    change",
         "user         u-417      $0.00   $318.50  +$318.50",
@@ -166,7 +167,7 @@ def test_the_command_gives_sentences_and_a_table(run):
         ({}, "Spend stayed at $2.50."),
         (
             {"uncached": 1001, "user": "\x1b[2J"},
-            r"The largest rise is in user \x1b[2J (+$1.50), then in key web of team search",
+            r"Look first at user \x1b[2J (+$1.50) and key web of team search (+$0.0010).",
         ),
     ],
 )
@@ -177,7 +178,9 @@ def test_each_cause_has_a_sentence_with_its_evidence(run, after, sentence):
 
 def test_periods_without_spend(run):
     assert run([]).endswith("Nothing was spent in either period.\n")
-    assert "Spend rose from $0.00 to $1.00, by $1.00.\nMore calls added $1.00" in run([priced(AFTER)])
+    assert "Spend rose from $0.00 to $1.00, by $1.00.\nThe earlier period has no calls" in run(
+        [priced(AFTER)]
+    )
     with pytest.raises(Refusal, match="`--before-from` takes a date"):
         run([], "--before-from", "yesterday")
 

@@ -9,7 +9,9 @@ from tokenweir.cli.usage import HISTORY_SECTIONS, print_notes
 
 
 def _instant(flag: str, meaning: str) -> Any:
-    return typer.Option(flag, metavar="WHEN", help=meaning)
+    """An option that also takes the name of the route's parameter, as `--start` for `--from`."""
+    alias = flag.replace("from", "start").replace("to", "end")
+    return typer.Option(flag, alias, metavar="TIME", help=meaning)
 
 
 def explain(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tokenweir.explain.causes import Group, ModelTotals, total_causes, total_nano_usd
 from tokenweir.explain.explanation import Explanation, Mover, largest_first
-from tokenweir.money import NANO_PER_USD
+from tokenweir.money import readable_usd
 
 TABLE_HEADINGS = ("by", "name", "before", "after", "change")
 
@@ -106,14 +106,17 @@ def sentences(explanation: Explanation, zone: tzinfo) -> list[str]:
     ]
     causes = sorted(total_causes(explanation.groups).items(), key=lambda each: -abs(each[1]))
     least = abs(causes[0][1]) * _NOTABLE_SHARE
-    lines += [_cause_sentence(explanation, cause, nano) for cause, nano in causes if abs(nano) > least]
+    if change and not explanation.before:
+        lines.append("The earlier period has no calls to compare with, so all of it counts as more calls.")
+    else:
+        lines += [_cause_sentence(explanation, cause, nano) for cause, nano in causes if abs(nano) > least]
     if change and (movers := _telling_movers(explanation)):
         first_of_kinds = {mover.by: mover for mover in reversed(movers)}
         named = [
-            f"{_mover_name(mover)} ({_dollars(mover.change_nano_usd, '+')})"
+            f"{_mover_name(mover)} ({readable_usd(mover.change_nano_usd, '+')})"
             for mover in largest_first(first_of_kinds.values())[:2]
         ]
-        lines.append(f"The largest {'rise' if change > 0 else 'fall'} is in {', then in '.join(named)}.")
+        lines.append(f"Look first at {' and '.join(named)}.")
     return lines
 
 
@@ -122,9 +125,9 @@ def table_rows(explanation: Explanation) -> list[tuple[str, ...]]:
         (
             mover.by,
             f"{mover.team}/{mover.name}" if mover.team else mover.name,
-            _dollars(mover.before_nano_usd),
-            _dollars(mover.after_nano_usd),
-            _dollars(mover.change_nano_usd, "+"),
+            readable_usd(mover.before_nano_usd),
+            readable_usd(mover.after_nano_usd),
+            readable_usd(mover.change_nano_usd, "+"),
         )
         for mover in _telling_movers(explanation)
     ]
@@ -132,11 +135,11 @@ def table_rows(explanation: Explanation) -> list[tuple[str, ...]]:
 
 def _headline(before: int, after: int) -> str:
     if before == after:
-        return f"Spend stayed at {_dollars(after)}." if after else "Nothing was spent in either period."
+        return f"Spend stayed at {readable_usd(after)}." if after else "Nothing was spent in either period."
     share = f", or {_ratio(abs(after - before), before):,.0%}" if before else ""
     return (
-        f"Spend {'rose' if after > before else 'fell'} from {_dollars(before)} to {_dollars(after)}, "
-        f"by {_dollars(abs(after - before))}{share}."
+        f"Spend {'rose' if after > before else 'fell'} from {readable_usd(before)} to {readable_usd(after)}, "
+        f"by {readable_usd(abs(after - before))}{share}."
     )
 
 
@@ -145,7 +148,7 @@ def _cause_sentence(explanation: Explanation, cause: str, nano_usd: int) -> str:
     wording = _CAUSES[cause]
     group = max(explanation.groups, key=lambda group: group.causes[cause] * nano_usd)
     effect = f"{wording.as_rise} added" if nano_usd > 0 else f"{wording.as_fall} saved"
-    return f"{effect} {_dollars(abs(nano_usd))}: {_scope(explanation, group)}{wording.evidence(group)}."
+    return f"{effect} {readable_usd(abs(nano_usd))}: {_scope(explanation, group)}{wording.evidence(group)}."
 
 
 def _scope(explanation: Explanation, group: Group) -> str:
@@ -188,13 +191,6 @@ def _mover_name(mover: Mover) -> str:
     if tag:
         return f"tag {tag}={mover.name}"
     return f"{kind} {mover.name} of team {mover.team}" if mover.team else f"{kind} {mover.name}"
-
-
-def _dollars(nano_usd: int, plus: str = "") -> str:
-    """In cents, or for less than ten cents to two significant digits."""
-    usd = Decimal(abs(nano_usd)) / NANO_PER_USD
-    places = max(2, 1 - usd.adjusted()) if usd else 2
-    return f"{'-' if nano_usd < 0 else plus}${usd:,.{places}f}"
 
 
 def _period(start: datetime, end: datetime, zone: tzinfo) -> str:

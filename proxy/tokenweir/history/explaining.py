@@ -75,7 +75,8 @@ def read_explanation(reader: Reader, periods: Periods) -> tuple[Explanation, Cov
 
 def explanation_json(reader: Reader, periods: Periods) -> Json:
     explanation, coverage = read_explanation(reader, periods)
-    return coverage.to_json() | explanation.to_json()
+    answer = explanation.to_json()  # its notes include those of the coverage
+    return answer | {name: value for name, value in coverage.to_json().items() if name not in answer}
 
 
 def _model_totals(reader: Reader, period: Period) -> list[ModelTotals]:

@@ -39,7 +39,7 @@ def test_the_starter_with_its_sections_uncommented(load_with_variables):
     assert [*config.upstreams, *config.teams, *config.models] == ["openai", "search", "prod-chat"]
 
 
-@pytest.mark.parametrize("page", ["clouds.md", "configuration.md", "models.md", "routing.md"])
+@pytest.mark.parametrize("page", ["clouds.md", "configuration.md", "media.md", "models.md", "routing.md"])
 def test_yaml_in_the_docs_is_valid(load_with_variables, page):
     blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL)
     assert blocks

@@ -82,3 +82,9 @@ def test_a_team_whose_only_budget_is_for_each_session():
     [warning] = warnings(team_defaults={"models": "gpt-4o", "budgets": session})
     assert "callers choose their session ids" in warning
     assert warnings(team_defaults={"models": "gpt-4o", "budgets": [session, DOLLAR | {"usd": 900}]}) == []
+
+
+def test_pass_through_that_takes_an_allowed_route_past_the_budgets():
+    team = {"allow_routes": "images", "pass_through": ["POST /v1/images/edits", "POST /v1/audio/*"]}
+    [warning] = warnings(team_defaults=team)
+    assert warning.startswith("team_defaults.pass_through: lists POST /v1/images/edits, so no budget")

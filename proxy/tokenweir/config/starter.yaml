@@ -17,6 +17,7 @@ team_defaults:
   overflow: trim   # or reject
   trim_strategy: essentials   # keep the task, and clear old tool results first; or oldest
   trim_embeddings: false   # refuse an oversize input, and do not embed only its start
+  allow_routes: all   # meter images, audio, rerank, batches and realtime too
   budgets:
     # Recorded, but never refuses. Remove `enforcement` to make it a hard limit.
     - {usd: 100, per: month, enforcement: observe}

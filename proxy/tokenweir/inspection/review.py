@@ -8,6 +8,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from tokenweir.apis import APIS
+from tokenweir.apis.routes import find_route
 from tokenweir.budgets.amounts import WorstCase
 from tokenweir.catalog.entries import is_glob
 from tokenweir.catalog.model import Model, Surcharges
@@ -24,6 +25,17 @@ _COMMON_MODELS: tuple[tuple[str, Vendor], ...] = (
     ("gpt-4o", "openai"),
     ("gpt-5", "openai"),
     ("gemini-2.5-pro", "gemini"),
+)
+_GROUP_SAMPLES = (
+    ("POST", "/v1/images/generations"),
+    ("POST", "/v1/images/edits"),
+    ("POST", "/v1/audio/speech"),
+    ("POST", "/v1/audio/transcriptions"),
+    ("POST", "/v1/rerank"),
+    ("POST", "/v2/rerank"),
+    ("POST", "/v1/batches"),
+    ("POST", "/v1/messages/batches"),
+    ("GET", "/v1/realtime"),
 )
 
 
@@ -136,6 +148,7 @@ def _teams(config: Config, router: Router, at: datetime) -> Iterator[_Warning]:
         teams = {"team_defaults": (config.team_defaults, of_organizations)}
     usable: dict[tuple[str, ...], list[Model]] = {}
     for field, (team, inherited) in teams.items():
+        yield from (_Warning(f"{field}.pass_through", text) for text in _unchecked_groups(team))
         budgets = [budget for budget in team.budgets + inherited if budget.enforcement != "observe"]
         if team.mode == "enforce" and budgets:
             if team.models not in usable:
@@ -166,6 +179,16 @@ def _usable_models(allowed: Sequence[str], config: Config, router: Router) -> li
     ]
 
 
+def _unchecked_groups(team: TeamSettings) -> Iterator[str]:
+    routes = (find_route(method, path) for method, path in _GROUP_SAMPLES) if team.pass_through else ()
+    for route in routes:
+        if route.group in team.allow_routes and not route.is_allowed_for(team):
+            yield (
+                f"lists {route.method} {route.path}, so no budget refuses it, although allow_routes has "
+                f"{route.group}. To have it held and checked, take it out of pass_through."
+            )
+
+
 def _only_sessions(budgets: Sequence[Budget]) -> Iterator[str]:
     if all(budget.each == "session" for budget in budgets):
         yield (
@@ -177,7 +200,7 @@ def _only_sessions(budgets: Sequence[Budget]) -> Iterator[str]:
 def _unpriced(budgets: Sequence[Budget], models: Sequence[Model]) -> Iterator[str]:
     if any(budget.unit == "usd" for budget in budgets):
         for model in models:
-            if model.prices is None and not (is_glob(model.name) and model.provider):
+            if not (model.prices or model.unit_prices) and not (is_glob(model.name) and model.provider):
                 yield (
                     f"{model.name} has no price, so a dollar budget refuses it (model_not_priced). In "
                     f"models.{model.name}, set base_model or usd_per_million_tokens ({{input: 0}} if free)."

@@ -46,6 +46,7 @@ async def stop_proxy(runner: web.AppRunner) -> None:
     for site in runner.sites:
         await site.stop()
     gateway = runner.app[GATEWAY]
+    gateway.is_draining = True  # in a worker too, whose realtime sessions then close
     await gateway.request_bodies.finish(min(_UPLOAD_SECONDS, gateway.setup.config.listen.drain_seconds))
     await runner.cleanup()
 

@@ -8,7 +8,7 @@ from typing import Any
 import aiohttp
 
 from tokenweir.apis.fields import as_object, as_text
-from tokenweir.apis.openai_reply import read_usage
+from tokenweir.apis.openai_usage import read_usage
 from tokenweir.cli.terminal import printable
 from tokenweir.cli.token_tools import progress
 from tokenweir.errors import ConfigError

@@ -10,10 +10,12 @@ from urllib.parse import urlsplit
 from tokenweir.apis import APIS
 from tokenweir.apis.routes import find_route
 from tokenweir.budgets.amounts import WorstCase
+from tokenweir.catalog.advice import price_advice
 from tokenweir.catalog.entries import is_glob
 from tokenweir.catalog.model import Model, Surcharges
 from tokenweir.config import Budget, Config, TeamSettings, Vendor
 from tokenweir.config.addresses import is_protected_url
+from tokenweir.inspection.price_review import price_warnings
 from tokenweir.money import format_usd, to_nano_usd
 from tokenweir.planning.output_cap import Room
 from tokenweir.planning.targets import Router
@@ -51,6 +53,7 @@ def review(config: Config, router: Router, at: datetime) -> list[str]:
         *_upstreams(config, router),
         *_aliases(config, router),
         *_targets(config, router),
+        *(_Warning(*found) for found in price_warnings(config, router)),
         *_teams(config, router, at),
         *_sign_in(config),
         *_webhooks(config),
@@ -202,8 +205,8 @@ def _unpriced(budgets: Sequence[Budget], models: Sequence[Model]) -> Iterator[st
         for model in models:
             if not (model.prices or model.unit_prices) and not (is_glob(model.name) and model.provider):
                 yield (
-                    f"{model.name} has no price, so a dollar budget refuses it (model_not_priced). In "
-                    f"models.{model.name}, set base_model or usd_per_million_tokens ({{input: 0}} if free)."
+                    f"{model.name} has no price, so a dollar budget refuses it (model_not_priced). "
+                    f"{price_advice(model.name)} Write {{input: 0}} if it is free."
                 )
 
 

@@ -82,7 +82,7 @@ def _plan(planner: Planner, message: PlanMessage) -> tuple[Plan, UpstreamBody]:
     plan, body = planner.plan(planner.parse(message.raw), message.target, message.hints)
     # The parent has its own prices, and the bytes as they were sent.
     body = body.encoded(plan)._replace(as_sent=body.as_sent and b"")
-    return plan._replace(model=replace(plan.model, prices=None)), body
+    return plan._replace(model=replace(plan.model, prices=None, unit_prices=None)), body
 
 
 async def _serve() -> None:

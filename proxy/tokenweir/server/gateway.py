@@ -36,6 +36,7 @@ from tokenweir.upstreams.health import TargetHealth
 if TYPE_CHECKING:
     from tokenweir.auth.sign_in import SignIn
     from tokenweir.notify.notifier import Notifier
+    from tokenweir.server.price_refresh import PriceRefresh
 
 _REFRESH_SECONDS = 30
 
@@ -85,6 +86,7 @@ class Gateway:
         self._background = Tasks()
         self._sign_in: SignIn | None = None
         self._notifier: Notifier | None = None
+        self._price_refresh: PriceRefresh | None = None
 
     async def start(self) -> None:
         """Raises ConfigError for a store or a certificate that can never work."""
@@ -96,6 +98,7 @@ class Gateway:
             await self.close()
             raise
         self._configure_warnings(self._first_config)
+        self._configure_price_refresh()
         self.budgets.lapses.listener = self._record_lapses
         await self._refresh_upstreams()
         self._background.spawn(self._keep_refreshing())
@@ -111,6 +114,7 @@ class Gateway:
                 self.setup.planner.catalog.learn_window(upstream, name, learned.context_window)
         self.budgets.reconfigure(config)
         self._configure_warnings(config)
+        self._configure_price_refresh()
         await self._refresh_upstreams()
 
     async def close(self) -> None:
@@ -121,6 +125,8 @@ class Gateway:
         self.records.flush()
         if self._notifier:
             await self._notifier.close()
+        if self._price_refresh:
+            await self._price_refresh.close()
         await self.budgets.close()
         await self.offload.close()
         await self._connections.close()
@@ -142,7 +148,8 @@ class Gateway:
 
     def samples(self) -> tuple[Sample, ...]:
         """The series of this process's background work."""
-        return tuple(sample for part in (self._sign_in, self._notifier) if part for sample in part.samples())
+        parts = (self._sign_in, self._notifier, self._price_refresh)
+        return tuple(sample for part in parts if part for sample in part.samples())
 
     def release(self, call: object, team: str) -> None:
         """Gives back all that a finished call still has of what is shared."""
@@ -172,6 +179,15 @@ class Gateway:
             self._notifier = Notifier(self.budgets)
         if self._notifier:
             self._notifier.reconfigure(config)
+
+    def _configure_price_refresh(self) -> None:
+        settings = self.setup.config.prices
+        if settings.refresh and not self._price_refresh:
+            from tokenweir.server.price_refresh import PriceRefresh
+
+            self._price_refresh = PriceRefresh()
+        if self._price_refresh:
+            self._price_refresh.configure(settings, self.setup.planner.catalog)
 
     def _sign_in_for(self, config: Config) -> "SignIn | None":
         """A reload keeps the issuer's keys, in case the issuer is down just now."""

@@ -152,7 +152,9 @@ def _spend(call: Call) -> Spend | None:
         return None
     last = call.attempts[-1]
     counted_tokens = last.plan.forwarded.tokens
-    is_comparable = counted_tokens and not (total.estimated or last.plan.has_hidden_input)
+    is_comparable = (
+        counted_tokens and total.usage.input_tokens and not (total.estimated or last.plan.has_hidden_input)
+    )
     return Spend(
         total.usage,
         total.cost_nano_usd,

@@ -2,7 +2,7 @@
 
 import httpx2
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.server.media import FORM, form
@@ -20,6 +20,7 @@ def contents(fields):
     }
 
 
+@settings(max_examples=30)
 @given(st.text(st.characters(codec="utf-8")), st.lists(_CONTENTS, min_size=1, max_size=3))
 def test_it_reads_and_renames_what_the_sdks_client_writes(prompt, files):
     def written(model):

@@ -1,7 +1,6 @@
 """Parses and plans one call's request on the event loop, in a thread or in a process, by its size."""
 
 import functools
-from dataclasses import replace
 
 from tokenweir.counting.cache import WouldBlock
 from tokenweir.planning.body import UpstreamBody
@@ -100,6 +99,6 @@ class PendingRequest:
         )
         plan, body = planned
         # The answer leaves out what this process has already.
-        prices = self._planner.router.model(plan.traits.model_name, plan.target).prices
+        model = self._planner.router.model(plan.traits.model_name, plan.target)  # by the latest price list
         as_sent = None if body.as_sent is None else self.raw.body
-        return plan._replace(model=replace(plan.model, prices=prices)), body._replace(as_sent=as_sent)
+        return plan._replace(model=model), body._replace(as_sent=as_sent)

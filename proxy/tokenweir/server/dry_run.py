@@ -5,18 +5,17 @@ import codecs
 from aiohttp import web
 from multidict import CIMultiDict
 
+from tokenweir.apis.media.base import units_in
 from tokenweir.budgets.amounts import worst_case_of
 from tokenweir.errors import Refusal
 from tokenweir.jsoncodec import encode_members
 from tokenweir.money import format_usd
 from tokenweir.planning.body import UpstreamBody
 from tokenweir.planning.plan import Plan
-from tokenweir.prompt import Json
 from tokenweir.server.announcements import own_headers
 from tokenweir.server.call import Call
 from tokenweir.server.charging import count_request, demand_for
 from tokenweir.server.responses import answer_whole
-from tokenweir.usage import Usage
 
 
 async def answer_dry_run(call: Call, plan: Plan, body: UpstreamBody) -> web.StreamResponse:
@@ -39,17 +38,8 @@ async def answer_dry_run(call: Call, plan: Plan, body: UpstreamBody) -> web.Stre
         "request": body.render(plan).removeprefix(codecs.BOM_UTF8) if is_shown else None,
     }
     if plan.expected:
-        answer["units"] = _units_in(plan.expected.likely)
+        answer["units"] = units_in(plan.expected.likely)
     if plan.api.is_session:
         answer["max_cost_usd"] = None  # only the budgets bound it
     headers = CIMultiDict(own_headers(call) | {"Content-Type": "application/json"})
     return await answer_whole(call, 200, headers, encode_members(answer))
-
-
-def _units_in(usage: Usage) -> Json:
-    units = {"images": usage.images, "characters": usage.characters, "searches": usage.searches}
-    return {
-        name: count
-        for name, count in (units | {"audio_seconds": float(usage.audio_seconds)}).items()
-        if count
-    }

@@ -3,7 +3,7 @@
 from datetime import datetime
 from decimal import Decimal
 
-from tokenweir.apis.media.base import Expected, MediaReply, Used
+from tokenweir.apis.media.base import Expected, MediaReply, Used, with_units
 from tokenweir.budgets.charges import charge_for
 from tokenweir.budgets.demand import Caller, Charge, Demand
 from tokenweir.catalog import Catalog, Model
@@ -68,7 +68,12 @@ def media_charge(catalog: Catalog, model: Model, used: Used, at: datetime, reply
         return known
     estimated = charge_for(catalog, model, used.estimated, at, reply_model)
     is_settled = known.cost_nano_usd == estimated.cost_nano_usd and (known.cost_nano_usd or used.is_reported)
-    return known if is_settled else estimated._replace(estimated=True)
+    if is_settled:
+        return known
+    # Under a price by the unit, guessed tokens would only cloud the reports.
+    by_units = charge_for(catalog, model, with_units(used.known, used.estimated), at, reply_model)
+    is_by_unit = 0 < by_units.cost_nano_usd == estimated.cost_nano_usd
+    return (by_units if is_by_unit else estimated)._replace(estimated=True)
 
 
 def charge_without_hold(call: Call, model: Model, charge: Charge) -> None:

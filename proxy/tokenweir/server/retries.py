@@ -89,10 +89,12 @@ async def _repair(call: Call, request: PendingRequest, refused: Attempt) -> Plan
 
     None if that changes nothing.
     """
-    if call.observes or refused.plan.api.is_media:
+    if refused.plan.api.is_media:
         return None
     sent, sent_body = refused.plan, request.body_for(refused.plan)
     hints = _hints_after(refused, sent_body)
+    if call.observes:  # all that the proxy may have added is its request for usage
+        hints = sent.hints._replace(quirks=hints.quirks)
     if hints == sent.hints or sum(each.plan.target == sent.target for each in call.attempts) >= _MOST_SENDS:
         return None
     plan = await plan_for(call, request, sent.target, hints)

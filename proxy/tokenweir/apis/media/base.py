@@ -170,5 +170,17 @@ def with_units(tokens: Usage | None, units: Usage) -> Usage:
     )
 
 
+def units_in(usage: Usage) -> Json:
+    """The quantities other than tokens, as the dry run and the log show them."""
+    units = {
+        "images": usage.images,
+        "audio_seconds": float(usage.audio_seconds),
+        "characters": usage.characters,
+        "searches": usage.searches,
+        "text_messages": usage.text_messages,
+    }
+    return {name: quantity for name, quantity in units.items() if quantity}
+
+
 def _details(usage: Json, *names: str) -> Json:
     return next((as_object(usage[name]) for name in names if usage.get(name)), {})

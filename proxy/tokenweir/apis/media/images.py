@@ -1,9 +1,7 @@
 """Image generation and editing: OpenAI's API, which xAI and OpenRouter follow, and Bedrock's models."""
 
-import math
-import re
-
 from tokenweir.apis.fields import as_list, as_object, as_text, count_in
+from tokenweir.apis.image_tokens import FIRST_MODELS, KNOWN_QUALITIES, USUAL_SIZE, image_tokens, read_size
 from tokenweir.apis.media.base import (
     CountText,
     Expected,
@@ -20,21 +18,13 @@ from tokenweir.prompt import Json, Prompt
 from tokenweir.usage import Usage
 
 # The token figures are those of https://developers.openai.com/api/docs/guides/image-generation.
-_FIRST_MODELS = re.compile(r"gpt-image-1|chatgpt-image")
-_FIRST_TOKENS = {"low": (272, 408), "medium": (1056, 1584), "high": (4160, 6240)}  # square, and oblong
-_LATER_MODELS = re.compile(r"gpt-image-2\.(\d+)")
-_GRID_SIDES = {"low": 16, "medium": 48, "high": 96}
-_LATER_GRID_SIDES = {"low": 16, "medium": 24, "high": 48, "xhigh": 64, "max": 96}
-_FACTORS_FROM_2_6 = {"low": 4.2, "medium": 3.3}
 _PARTIAL_IMAGE_TOKENS = 100
 _INPUT_IMAGE_TOKENS = 323
 _MOST_INPUT_IMAGE_TOKENS = {"low": 600, "high": 6_600}  # by `input_fidelity`
 
-_USUAL_SIZE = (1024, 1024)
 _LARGEST_AUTO_SIZE = (1920, 1920)  # the pixels of 2560 by 1440, past which a size must be asked for
 _MOST_TEXT_TOKENS = 1000  # that a model writes as it plans an image
 _GIF_FRAMES = 9
-_SIZE = re.compile(r"([1-9]\d{1,4})x([1-9]\d{1,4})")
 _INPUT_FIELDS = ("images", "image", "mask", "input_references", "previous_request_id", "encrypted_edit_state")
 
 
@@ -99,7 +89,7 @@ class Images(MediaApi):
         partial_tokens = min(count_in(fields, "partial_images"), 3) * _PARTIAL_IMAGE_TOKENS
 
         def usage(input_image_tokens: int, size: Size, quality: str, written_tokens: int) -> Usage:
-            drawn_tokens = images * (frames * _output_tokens(model.base_name, size, quality) + partial_tokens)
+            drawn_tokens = images * (frames * image_tokens(model.base_name, size, quality) + partial_tokens)
             return Usage(
                 text_tokens + inputs * input_image_tokens,
                 output_tokens=drawn_tokens + images * written_tokens,
@@ -108,9 +98,8 @@ class Images(MediaApi):
                 images=images,
             )
 
-        found, quality = _SIZE.fullmatch(as_text(fields.get("size"))), as_text(fields.get("quality"))
-        size = (int(found[1]), int(found[2])) if found else None
-        has_low_fidelity = _FIRST_MODELS.match(model.base_name) and fields.get("input_fidelity") != "high"
+        size, quality = read_size(fields), as_text(fields.get("quality"))
+        has_low_fidelity = FIRST_MODELS.match(model.base_name) and fields.get("input_fidelity") != "high"
         writes_no_text = model.base_name in ("gpt-image-1", "gpt-image-1-mini")
         most = usage(
             _MOST_INPUT_IMAGE_TOKENS["low" if has_low_fidelity else "high"],
@@ -119,8 +108,8 @@ class Images(MediaApi):
             0 if writes_no_text else _MOST_TEXT_TOKENS,
         )
         most.uncached_input_tokens += text_tokens // 4 + 32  # the prompt is framed, in an unknown way
-        usual_quality = quality if quality in _LATER_GRID_SIDES else "high"
-        return Expected(usage(_INPUT_IMAGE_TOKENS, size or _USUAL_SIZE, usual_quality, 0), most)
+        usual_quality = quality if quality in KNOWN_QUALITIES else "high"
+        return Expected(usage(_INPUT_IMAGE_TOKENS, size or USUAL_SIZE, usual_quality, 0), most)
 
     def _images_asked(self, fields: Json) -> int:
         return count_in(fields, "n")
@@ -138,15 +127,3 @@ class BedrockImages(Images):
 def _is_image(item: object) -> bool:
     """False for one that a content filter has held back."""
     return type(item) is str or any(map(as_object(item).get, ("b64_json", "url", "base64")))
-
-
-def _output_tokens(model_name: str, size: Size, quality: str) -> int:
-    """The tokens of one image. A quality that is not known counts as the highest."""
-    if _FIRST_MODELS.match(model_name):
-        return _FIRST_TOKENS.get(quality, _FIRST_TOKENS["high"])[size != _USUAL_SIZE]
-    later = _LATER_MODELS.match(model_name)
-    sides = _LATER_GRID_SIDES if later else _GRID_SIDES
-    side = sides.get(quality, max(sides.values()))
-    cells = side * max(1, round(side * min(size) / max(size)))
-    factor = _FACTORS_FROM_2_6.get(quality, 1) if later and int(later[1]) >= 6 else 1
-    return round(math.ceil(cells * (2_000_000 + size[0] * size[1]) / 4_000_000) * factor)

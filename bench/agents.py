@@ -247,7 +247,7 @@ async def trial(agent, enforcement, signs_in):
     print(f"  the first ran {endless.steps} commands, and ended with status {status}: {said}")
     print(f"  the second ran {short.steps} commands, and ended with status {second.result()[0]}")
     print(f"  other requests: {sorted(stand_in.strays)}", flush=True)
-    was_stopped = status != 0 and endless.steps > short.steps and set(refusals) == {"budget_exhausted"}
+    was_stopped = status != 0 and endless.steps > short.steps and refusals == ["budget_exhausted"]
     return was_stopped and short.is_finished and second.result()[0] == 0 and len(balances) == 2
 
 

@@ -10,7 +10,7 @@ from oidc_provider_mock import User, run_server_in_thread
 from yarl import URL
 
 from tests.auth.issuer import AUDIENCE, Issuer, public_jwk
-from tests.support.proxy import CALL_USD, GEMINI, GEMINI_HELLO, HELLO, TEAM_KEY
+from tests.support.proxy import CALL_USD, CHAT, GEMINI, GEMINI_HELLO, HELLO, TEAM_KEY
 from tokenweir.auth.sign_in import SignIn
 from tokenweir.auth.signing_keys import DEMAND_SECONDS, REFRESH_SECONDS, SigningKeys
 from tokenweir.config import Config
@@ -214,10 +214,13 @@ async def test_a_token_is_never_forwarded_and_an_own_provider_key_is(start_proxy
     proxy = await start_proxy(identity={"jwt": issuer.settings()}, upstream={"api_key": None})
     token, long = issuer.token(), issuer.token(padding="x" * 12_000)
     assert 16_000 < len(long) <= 16 * 1024
+    upgrade = {"Upgrade": "h2c"}
     for sent in [
         {"key": long},
         {"key": None, "headers": {"x-api-key": token}},
         {"key": None, "body": GEMINI_HELLO, "path": f"{GEMINI}?key={long}"},
+        {"key": None, "path": f"{CHAT}?api-key={token}", "headers": upgrade},
+        {"key": None, "headers": upgrade | {"Sec-WebSocket-Protocol": f"openai-insecure-api-key.{token}"}},
         {"key": long, "headers": {"x-tokenweir-key": token}},
         {"key": token, "headers": {"x-tokenweir-key": TEAM_KEY}},
         {"key": TEAM_KEY, "headers": {"x-tokenweir-key": token}},

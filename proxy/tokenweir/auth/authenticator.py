@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 SIGN_IN_KEY_NAME = "sign-in"  # never the user's own name, which totals by key would show to colleagues
 KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+_KEY_PROTOCOL = re.compile(r"openai-insecure-api-key\.([^\s,]+)")
 _AWS_ACCESS_KEY_ID = re.compile(r"AWS4-\S+ Credential=([^,]+?)/\d{8}/")
 _JWT = re.compile(r"e[\w-]+\.[\w-]+\.[\w-]*", re.ASCII)  # in base64, `{` begins with e
 _TEAM_NAME = re.compile(r"\w[\w .@/:+-]{0,63}")
@@ -135,6 +136,10 @@ def _presented_keys(request: web.Request) -> Iterator[str]:
     if signed := _AWS_ACCESS_KEY_ID.match(request.headers.get("authorization", "")):
         yield signed[1]
     yield from request.query.getall("key", ())
+    # A browser cannot give a WebSocket headers, so Azure and OpenAI take its key in these two places.
+    if "upgrade" in request.headers:
+        yield from request.query.getall("api-key", ())
+        yield from _KEY_PROTOCOL.findall(request.headers.get("sec-websocket-protocol", ""))
 
 
 def _presented_token(request: web.Request) -> str | None:

@@ -24,13 +24,10 @@ models:
     targets:
       - {upstream: azure, model: voice-sweden}
       - {upstream: openai, model: gpt-realtime}
-  # The price list has OpenAI's image and audio models. For these two, write your own rates.
-  rerank-v3.5:
-    upstream: cohere
-    usd_per_unit: {search: 0.002}
+  rerank-v3.5: {upstream: cohere}
   nova-3:
     upstream: deepgram
-    usd_per_unit: {audio_minute: 0.0043}
+    usd_per_unit: {audio_minute: 0.0043}   # the price list lacks Deepgram, so write your own rate
 
 teams:
   studio:

@@ -10,7 +10,9 @@ from tokenweir.apis.media.forms import read_form, with_field
 from tokenweir.errors import Refusal
 
 CONTENT_TYPE = FORM["Content-Type"]
-_CONTENTS = st.lists(st.sampled_from([b"\r\n", b"--", b"cut", b"\xff", b'name="model"'])).map(b"".join)
+_CONTENTS = st.lists(st.sampled_from([b"\r\n", b"--", b"\r\n--a=b--c", b"\xff", b'name="model"'])).map(
+    b"".join
+)
 
 
 def contents(fields):
@@ -28,7 +30,7 @@ def test_it_reads_and_renames_what_the_sdks_client_writes(prompt, files):
             "POST",
             "http://127.0.0.1",
             data={"prompt": prompt, "model": model},
-            files=[("image[]", ('a"; name="model', each)) for each in files],
+            files=[("image[]", ('é"; name="model', each)) for each in files],
             headers={"Content-Type": 'multipart/form-data; boundary="a=b"'},
         ).read()
 
@@ -41,10 +43,10 @@ def test_it_reads_and_renames_what_the_sdks_client_writes(prompt, files):
     assert with_field(written("one"), content_type, "model", "another") == written("another")
 
 
-def test_it_reads_dotnets_spelling():
+def test_it_reads_unquoted_and_encoded_names():
     body = (
         b"--cut\r\nContent-Type: text/plain; charset=utf-8\r\n"
-        b"content-disposition: form-data; name=model\r\n\r\n"
+        b"content-disposition: form-data; name*=utf-8''model\r\n\r\n"
         b"whisper-1\r\n--cut\r\nContent-Disposition: form-data; name=file; filename*=utf-8''a.wav\r\n\r\n"
         b"RIFF\r\n--cut--"
     )
@@ -56,6 +58,11 @@ def test_a_form_that_is_cut_anywhere_is_refused():
     for size in range(len(whole) - 2):
         with pytest.raises(Refusal, match="cannot be read"):
             read_form(whole[:size], CONTENT_TYPE)
+
+
+def test_no_field_can_hide_behind_the_closing_boundary():
+    with pytest.raises(Refusal, match="goes on after"):
+        read_form(form(n=1) + form(n=9), CONTENT_TYPE)
 
 
 def test_too_many_parts_are_refused():

@@ -1,8 +1,11 @@
 """Reads a multipart form without copying its files, and changes one field without touching the rest."""
 
+import itertools
+import re
 from collections.abc import Iterator
 from email.message import Message
 from email.parser import BytesHeaderParser
+from email.utils import collapse_rfc2231_value
 from typing import NamedTuple
 
 from tokenweir.counting.media.files import RawFile
@@ -11,6 +14,7 @@ from tokenweir.prompt import Json
 
 _MOST_PARTS = 1000
 _MOST_HEADER_BYTES = 2048
+_REST_OF_LINE = re.compile(rb"(--)?[ \t]{0,80}(?:\r?\n|\Z)")
 # Servers disagree on which of two such fields wins, so one could be held and the other billed.
 _SINGLE_FIELDS = ("model", "n", "size", "quality", "stream")
 
@@ -62,22 +66,30 @@ def _delimiter(content_type: str) -> bytes:
 
 
 def _parts(form: bytes, content_type: str) -> Iterator[_Part]:
-    delimiter = _delimiter(content_type)
-    if (at := form.find(delimiter)) < 0:
-        raise _broken("the boundary of its Content-Type is not in it")
-    for _ in range(_MOST_PARTS + 1):
-        at += len(delimiter)
-        if form.startswith(b"--", at):
-            return
-        headers_end = form.find(b"\r\n\r\n", at, at + _MOST_HEADER_BYTES)
-        end = form.find(b"\r\n" + delimiter, headers_end + 2)
-        if headers_end < 0 or end < 0:
-            raise _broken("a part of it is cut short, or its lines do not end in CRLF")
-        headers = BytesHeaderParser().parsebytes(form[at:headers_end].lstrip())
-        name = str(headers.get_param("name", "", "Content-Disposition"))
+    lines = _delimiter_lines(form, _delimiter(content_type))
+    for (_, start, is_closed), (end, _, _) in itertools.pairwise(lines):
+        if is_closed:
+            raise _broken("it goes on after its closing boundary")
+        if (headers_end := form.find(b"\r\n\r\n", start, min(start + _MOST_HEADER_BYTES, end + 2))) < 0:
+            raise _broken("a part of it has no headers, or too many")
+        headers = BytesHeaderParser().parsebytes(form[start:headers_end])
+        name = collapse_rfc2231_value(headers.get_param("name", "", "Content-Disposition"))
         is_file = headers.get_filename() is not None or headers.get_content_maintype() != "text"
         yield _Part(name, is_file, min(headers_end + 4, end), end)
-        at = end + 2
+
+
+def _delimiter_lines(form: bytes, delimiter: bytes) -> list[tuple[int, int, bool]]:
+    """Where each begins and ends, with the line breaks around it, and whether it closes the form."""
+    lines, marker = [], b"\r\n" + delimiter
+    at = -2 if form.startswith(delimiter) else form.find(marker)
+    for _ in range(_MOST_PARTS + 2):
+        if at == -1:
+            if not (lines and lines[-1][2]):
+                raise _broken("it is cut short, has another boundary, or does not end its lines in CRLF")
+            return lines
+        if rest := _REST_OF_LINE.match(form, at + len(marker)):  # else content that only begins like one
+            lines.append((at, rest.end(), bool(rest[1])))
+        at = form.find(marker, at + len(marker))
     raise Refusal(Code.REQUEST_TOO_LARGE, f"The form has more than {_MOST_PARTS} parts. Send fewer.")
 
 

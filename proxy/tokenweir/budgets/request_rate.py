@@ -14,7 +14,7 @@ MIN_CHECKED_BYTES = 4 * 1024
 class RequestRate:
     """Looks at a team's request rate, and takes nothing from it: a call that is then refused does not count.
 
-    The calls that this process is still counting are allowed for, so a burst cannot all get through.
+    The calls that this process has yet to admit are allowed for, so a burst cannot all get through.
     """
 
     def __init__(self, store: StoreConnection, accounts: Accounts) -> None:
@@ -39,7 +39,7 @@ class RequestRate:
         self._counting.setdefault(team_name, set()).add(call)
 
     def release(self, call: object, team_name: str) -> None:
-        """Says that the call has been counted, or has ended."""
+        """Says that the call has its hold, and so is in the store's figure, or has ended."""
         if calls := self._counting.get(team_name):
             calls.discard(call)
             if not calls:

@@ -116,7 +116,7 @@ class AdmissionControl:
     def charge_without_hold(self, caller: Caller, model: str, upstream: str, charge: Charge) -> Settlement:
         """Charges what has been spent already, whatever the budgets have left."""
         team = self._accounts.of_team(caller.team, self._store.clock())
-        row, accounts = row_of(team.name, caller, model, upstream), team.of_call(caller, model)
+        row, accounts = row_of(team.name, caller.key_name, model, upstream), team.of_call(caller, model)
         settlement = Settlement(team.tenant, team.name, "", accounts, team.day, row, counts_of(charge))
         self._submit_settlement(settlement)
         return settlement
@@ -124,7 +124,7 @@ class AdmissionControl:
     def count_unmetered(self, caller: Caller, model: str, upstream: str) -> Settlement:
         """Adds a request whose cost the proxy cannot know to the daily totals."""
         team = self._accounts.of_team(caller.team, self._store.clock())
-        row = row_of(team.name, caller, model, upstream)
+        row = row_of(team.name, caller.key_name, model, upstream)
         settlement = Settlement(team.tenant, team.name, "", (), team.day, row, UNMETERED_COUNTS)
         self._store.submit(settlement)
         return settlement

@@ -55,8 +55,8 @@ def reservation_for(team: TeamAccounts, demand: Demand, hold_id: str, lease_unti
         team.tenant,
         team.name,
         settings.mode,
-        min(settings.rate_limits.requests_per_minute or 0, MAX_AMOUNT),
-        min(settings.rate_limits.tokens_per_minute or 0, MAX_AMOUNT),
+        settings.rate_limits.requests_per_minute or 0,
+        settings.rate_limits.tokens_per_minute or 0,
         rate_tokens=min(demand.input_tokens, _MAX_TOKENS),
         accounts=team.of_call(caller, demand.model),
         hold_id=hold_id if demand.highest_rates else hold_id + UNPRICED_SUFFIX,
@@ -70,14 +70,13 @@ def reservation_for(team: TeamAccounts, demand: Demand, hold_id: str, lease_unti
         most_lowered_cap=most_lowered_cap,
         takes_share=cap.tokens is None and settings.lower_output_cap,
         day=team.day,
-        row=row_of(team.name, caller, demand.model, demand.upstream),
+        row=row_of(team.name, caller.key_name, demand.model, demand.upstream),
         counts=_typical_counts(demand, useful_cap * choices),
     )
 
 
 def request_count_for(team: TeamAccounts) -> Reservation:
-    per_minute = team.settings.rate_limits.requests_per_minute or 0
-    return Reservation(team.tenant, team.name, "count", min(per_minute, MAX_AMOUNT))
+    return Reservation(team.tenant, team.name, "count", team.settings.rate_limits.requests_per_minute or 0)
 
 
 def counts_of(charge: Charge) -> tuple[int, ...]:
@@ -123,17 +122,20 @@ def settlement_for(call: Reservation, charge: Charge | None) -> Settlement:
 def remaining_in(accounts: tuple[Account, ...], balances: list[Balance]) -> Remaining:
     """Limit minus spend. Holds are left out: most of a hold comes back."""
     least: dict[str, int] = {}
-    for account, balance in zip(accounts, balances, strict=True):
-        for limit in (account.hard_limit, account.soft_limit):
-            if limit != NO_LIMIT:
-                left = max(0, limit + balance.granted - balance.spent)
-                least[account.unit] = min(left, least.get(account.unit, left))
+    for account, (spent, _, granted) in zip(accounts, balances, strict=True):
+        limit = account.hard_limit
+        if limit == NO_LIMIT or NO_LIMIT < account.soft_limit < limit:
+            limit = account.soft_limit
+        if limit != NO_LIMIT:
+            left = limit + granted - spent
+            if left <= least.get(account.unit, left):
+                least[account.unit] = left if left > 0 else 0
     return Remaining(least.get("usd"), least.get("tokens"))
 
 
-def row_of(team_name: str, caller: Caller, model: str, upstream: str) -> str:
+def row_of(team_name: str, key_name: str, model: str, upstream: str) -> str:
     """The names under which a call is kept in the daily totals."""
-    return f"{team_name}\t{stored_name(caller.key_name)}\t{stored_name(model)}\t{stored_name(upstream)}"
+    return f"{team_name}\t{stored_name(key_name)}\t{stored_name(model)}\t{stored_name(upstream)}"
 
 
 def _typical_counts(demand: Demand, output_tokens: int) -> tuple[int, ...]:

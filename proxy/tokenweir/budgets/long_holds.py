@@ -207,7 +207,7 @@ def _part(team: TeamAccounts, demand: LongDemand, hold_id: str, until: float) ->
         input_nano_usd=min(demand.max_nano_usd or 0, MAX_AMOUNT),
         input_tokens=min(demand.max_tokens, MAX_AMOUNT),
         day=team.day,
-        row=row_of(team.name, demand.caller, demand.model, demand.upstream),
+        row=row_of(team.name, demand.caller.key_name, demand.model, demand.upstream),
         counts=estimate_counts(demand.estimate),
     )
 
@@ -229,5 +229,5 @@ def _settlement(hold: LongHold, charged: ModelCharge) -> Settlement:
         replace(account, member=stored_name(charged.model)) if is_for_each(account.book, "model") else account
         for account in hold.accounts
     )
-    row = row_of(hold.team, Caller(hold.team, hold.key_name), charged.model, charged.upstream)
+    row = row_of(hold.team, hold.key_name, charged.model, charged.upstream)
     return Settlement(hold.tenant, hold.team, "", accounts, hold.day, row, counts_of(charged.charge))

@@ -28,9 +28,9 @@ def decide(call: Reservation, balances: list[Balance], used_requests: float, use
     if cap < call.wanted_cap:
         cap = min(cap, call.most_lowered_cap)
 
-    if wait_seconds := rate_wait_seconds(used_requests, 1, call.requests_per_minute):
+    if used_requests and (wait_seconds := rate_wait_seconds(used_requests, 1, call.requests_per_minute)):
         return Outcome(balances, Verdict.REQUEST_RATE, 0, cap, wait_seconds)
-    if wait_seconds := rate_wait_seconds(used_tokens, call.rate_tokens, call.tokens_per_minute):
+    if used_tokens and (wait_seconds := rate_wait_seconds(used_tokens, call.rate_tokens, call.tokens_per_minute)):
         return Outcome(balances, Verdict.TOKEN_RATE, 0, cap, wait_seconds)
 
     for index, (account, balance) in enumerate(zip(call.accounts, balances, strict=True)):
@@ -92,8 +92,6 @@ def _affordable_cap(call: Reservation, account: Account, balance: Balance) -> in
 
 
 def rate_wait_seconds(used: float, needed: int, per_minute: int) -> float:
-    if not per_minute:
-        return 0
     # A call larger than the whole allowance goes once nothing is used.
     return max(0.0, min(used, used + needed - per_minute)) * 60 / per_minute
 

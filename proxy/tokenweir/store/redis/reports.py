@@ -1,6 +1,7 @@
 """Reads that grow with the ledger. They go in small pieces, so that Redis and the event loop keep serving."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Sequence
 
 from tokenweir.store.entries import TOTAL_COLUMNS, Account, Balance, SessionAccount
@@ -8,51 +9,54 @@ from tokenweir.store.ledger import DIMENSIONS, Totals, UsageQuery
 from tokenweir.store.redis.client import Client
 from tokenweir.store.redis.scripts import tenant_key
 
-_FIELDS_PER_READ = 2000  # about 2 ms on the event loop
+_FIELDS_PER_READ = 1500  # about 1 ms on the event loop
 _KEYS_PER_READ = 100
-_MOST_PARSED_FIELDS = 200_000
-_COLUMN_INDEX = {name: index for index, name in enumerate(TOTAL_COLUMNS)}
+_MOST_REMEMBERED_FIELDS = 200_000
+_UNWANTED = -1
+
+
+class _Cells(dict[str, int]):
+    """Numbers the group and column that each field adds to. Days have much the same fields, so it remembers."""
+
+    def __init__(self, query: UsageQuery) -> None:
+        self.numbers: dict[tuple[tuple[str, ...], int], int] = {}  # by the group's names but the day, and column
+        self._query = query
+
+    def __missing__(self, field: str) -> int:
+        if len(self) >= _MOST_REMEMBERED_FIELDS:
+            self.clear()
+        *names, column = field.split("\t")
+        number = _UNWANTED  # such as the receipt of a migration, which has more parts
+        if len(names) == 4 and column in TOTAL_COLUMNS and self._query.team in (None, names[0]):
+            named = dict(zip(DIMENSIONS[1:], names, strict=True))
+            group = tuple(named[name] for name in self._query.by if name != "day")
+            number = self.numbers.setdefault((group, TOTAL_COLUMNS.index(column)), len(self.numbers))
+        self[field] = number
+        return number
 
 
 class _Groups:
     """Adds up the fields of daily totals as they are read, so that memory grows with the answer alone."""
 
     def __init__(self, query: UsageQuery) -> None:
-        self._query = query
-        self._sums: dict[str, dict[tuple[str, ...], list[int]]] = {}  # by day, if that is a dimension
-        self._places: dict[str, tuple[tuple[str, ...], int] | None] = {}  # each day has much the same fields
+        self._day_at = query.by.index("day") if "day" in query.by else None
+        self._cells = _Cells(query)
+        self._sums: defaultdict[str, defaultdict[int, int]] = defaultdict(lambda: defaultdict(int))
 
     def add(self, day: str, fields: dict[str, str]) -> None:
-        groups, places = self._sums.setdefault(day if "day" in self._query.by else "", {}), self._places
-        if len(places) > _MOST_PARSED_FIELDS:
-            places.clear()
+        sums, cells = self._sums["" if self._day_at is None else day], self._cells
         for field, value in fields.items():
-            if field not in places:
-                places[field] = self._place_of(field)
-            if place := places[field]:
-                names, column = place
-                if names not in groups:
-                    groups[names] = [0] * len(TOTAL_COLUMNS)
-                groups[names][column] += int(value)
+            sums[cells[field]] += int(value)
 
     def sorted_totals(self) -> list[Totals]:
-        by = self._query.by
-        at = by.index("day") if "day" in by else None
-        return sorted(
-            Totals(names if at is None else (*names[:at], day, *names[at:]), tuple(counts))
-            for day, groups in self._sums.items()
-            for names, counts in groups.items()
-            if any(counts)
-        )
-
-    def _place_of(self, field: str) -> tuple[tuple[str, ...], int] | None:
-        """The names of the field's group, apart from the day, and its column. None if it is not wanted."""
-        *names, column = field.split("\t")
-        # The receipts of a migration have more parts.
-        if len(names) != 4 or column not in _COLUMN_INDEX or self._query.team not in (None, names[0]):
-            return None
-        named = dict(zip(DIMENSIONS[1:], names, strict=True))
-        return tuple(named[name] for name in self._query.by if name != "day"), _COLUMN_INDEX[column]
+        places, at = list(self._cells.numbers), self._day_at
+        groups: defaultdict[tuple[str, ...], list[int]] = defaultdict(lambda: [0] * len(TOTAL_COLUMNS))
+        for day, sums in self._sums.items():
+            sums.pop(_UNWANTED, None)
+            for number, amount in sums.items():
+                names, column = places[number]
+                groups[names if at is None else (*names[:at], day, *names[at:])][column] = amount
+        return sorted(Totals(names, tuple(counts)) for names, counts in groups.items() if any(counts))
 
 
 async def usage(client: Client, tenants: Sequence[str], query: UsageQuery) -> list[Totals]:

@@ -1,5 +1,6 @@
 """Balances, daily totals and rates, as one transaction changes them. `redis/books.lua` is the same in Lua."""
 
+import operator
 import sqlite3
 from collections.abc import Sequence
 
@@ -35,9 +36,11 @@ class Books:
         self._now = now
         self._balances: dict[tuple[str, str], Balance] = {}
         self._changed: dict[tuple[str, str], int] = {}  # with `keep_until`
+        self._totals: dict[tuple[str, str], Sequence[int]] = {}  # what is added to each day and row
 
     def read(self, accounts: tuple[Account, ...]) -> list[Balance]:
-        return [self._balance((account.book, account.member)) for account in accounts]
+        keys = [(account.book, account.member) for account in accounts]
+        return [self._balances.get(key) or self._load(key) for key in keys]
 
     def keep_until(self, account: Account) -> int:
         """When the account's row may go, if it is used now and never again."""
@@ -50,22 +53,25 @@ class Books:
         self, book: str, member: str, keep_until: int, spent: int = 0, held: int = 0, granted: int = 0
     ) -> None:
         key = (book, member)
-        old = self._balance(key)
+        old = self._balances.get(key) or self._load(key)
         self._balances[key] = Balance(old.spent + spent, old.held + held, old.granted + granted)
         if keep_until >= self._changed.get(key, 0):
             self._changed[key] = keep_until
 
-    def write_balances(self) -> None:
+    def add_to_totals(self, day: str, row: str, counts: Sequence[int]) -> None:
+        if len(counts) > len(COLUMNS):
+            self._execute(_ADD_TO_UNKNOWNS, (day, *row.split("\t"), *counts[len(COLUMNS) :]))
+            counts = counts[: len(COLUMNS)]
+        before = self._totals.get((day, row))
+        self._totals[day, row] = tuple(map(operator.add, before, counts)) if before else counts
+
+    def write(self) -> None:
         for key, keep_until in self._changed.items():
             self._execute(_WRITE_BALANCE, (*key, *self._balances[key], keep_until))
+        for (day, row), counts in self._totals.items():
+            self._execute(_ADD_TO_TOTALS, (day, *row.split("\t"), *counts))
         self._changed.clear()
-
-    def add_to_totals(self, day: str, row: str, counts: Sequence[int]) -> None:
-        names = row.split("\t")
-        if len(counts) > len(COLUMNS):
-            self._execute(_ADD_TO_UNKNOWNS, (day, *names, *counts[len(COLUMNS) :]))
-            counts = counts[: len(COLUMNS)]
-        self._execute(_ADD_TO_TOTALS, (day, *names, *counts))
+        self._totals.clear()
 
     def used(self, team: str, unit: str, per_minute: int) -> float:
         """What still counts against a rate limit."""
@@ -76,9 +82,7 @@ class Books:
     def set_used(self, team: str, unit: str, used: float) -> None:
         self._execute("REPLACE INTO rates VALUES (?, ?, ?, ?)", (team, unit, used, self._now))
 
-    def _balance(self, key: tuple[str, str]) -> Balance:
-        balance = self._balances.get(key)
-        if balance is None:
-            found = self._execute(_READ_BALANCE, (*key, self._now)).fetchone()
-            balance = self._balances[key] = Balance._make(found) if found else EMPTY
+    def _load(self, key: tuple[str, str]) -> Balance:
+        found = self._execute(_READ_BALANCE, (*key, self._now)).fetchone()
+        balance = self._balances[key] = Balance._make(found) if found else EMPTY
         return balance

@@ -42,12 +42,12 @@ class Transaction:
         if not self._execute(_ADVANCE_WRITER, (batch.writer, batch.number, self._now)).rowcount:
             return None
         outcomes = [self._post(entry) for entry in batch.entries]
-        self._books.write_balances()
+        self._books.write()
         return outcomes
 
     def charge_lapsed_holds(self) -> None:
         self._holds.charge_lapsed()
-        self._books.write_balances()
+        self._books.write()
 
     def _post(self, entry: Entry) -> Outcome:
         if entry.kind == "reserve":

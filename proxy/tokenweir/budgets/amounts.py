@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from tokenweir.budgets.accounts import TeamAccounts, stored_name
-from tokenweir.budgets.demand import Caller, Charge, Demand, Remaining
+from tokenweir.budgets.demand import Charge, Demand, Remaining
 from tokenweir.catalog.model import Rates
 from tokenweir.store.entries import (
     COLUMNS,

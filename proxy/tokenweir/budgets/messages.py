@@ -3,6 +3,7 @@
 from tokenweir.budgets.accounts import BudgetGroup, TeamAccounts, stored_name
 from tokenweir.budgets.periods import format_instant
 from tokenweir.budgets.status import BudgetStatus, status_of
+from tokenweir.catalog.advice import price_advice
 from tokenweir.config.teams import Budget
 from tokenweir.errors import Code, Refusal
 from tokenweir.money import format_usd
@@ -65,8 +66,7 @@ def not_priced(team: TeamAccounts, model: str) -> Refusal:
     return Refusal(
         Code.MODEL_NOT_PRICED,
         f"Model '{stored_name(model)}' has no known price, and team '{team.name}' is under a dollar budget. "
-        "Give it usd_per_million_tokens, usd_per_unit or a base_model under `models` in the proxy's "
-        "configuration.",
+        + price_advice(stored_name(model)),
     )
 
 

@@ -30,7 +30,9 @@ def decide(call: Reservation, balances: list[Balance], used_requests: float, use
 
     if used_requests and (wait_seconds := rate_wait_seconds(used_requests, 1, call.requests_per_minute)):
         return Outcome(balances, Verdict.REQUEST_RATE, 0, cap, wait_seconds)
-    if used_tokens and (wait_seconds := rate_wait_seconds(used_tokens, call.rate_tokens, call.tokens_per_minute)):
+    if used_tokens and (
+        wait_seconds := rate_wait_seconds(used_tokens, call.rate_tokens, call.tokens_per_minute)
+    ):
         return Outcome(balances, Verdict.TOKEN_RATE, 0, cap, wait_seconds)
 
     for index, (account, balance) in enumerate(zip(call.accounts, balances, strict=True)):

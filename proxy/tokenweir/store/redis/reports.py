@@ -19,7 +19,9 @@ class _Cells(dict[str, int]):
     """Numbers the group and column that each field adds to. Days have much the same fields, so it remembers."""
 
     def __init__(self, query: UsageQuery) -> None:
-        self.numbers: dict[tuple[tuple[str, ...], int], int] = {}  # by the group's names but the day, and column
+        self.numbers: dict[
+            tuple[tuple[str, ...], int], int
+        ] = {}  # by the group's names but the day, and column
         self._query = query
 
     def __missing__(self, field: str) -> int:

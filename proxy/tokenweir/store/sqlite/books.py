@@ -70,6 +70,7 @@ class Books:
             self._execute(_WRITE_BALANCE, (*key, *self._balances[key], keep_until))
         for (day, row), counts in self._totals.items():
             self._execute(_ADD_TO_TOTALS, (day, *row.split("\t"), *counts))
+        self._balances.clear()
         self._changed.clear()
         self._totals.clear()
 

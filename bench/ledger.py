@@ -3,13 +3,17 @@
     python -m bench.ledger
 
 A call is one `admit` and one `settle` of an uncapped request. The floor is what a bare relay would do
-instead: one trivial redis-py script before and one after.
+instead: one trivial redis-py script before and one after. Last comes a report on a year of totals for 200
+teams and 20 models, with the longest that a call took meanwhile.
 """
 
 import asyncio
+import contextlib
 import itertools
+import sqlite3
 import tempfile
 import time
+from datetime import date, timedelta
 from decimal import Decimal
 from pathlib import Path
 
@@ -23,6 +27,7 @@ from tokenweir.budgets.service import Budgets
 from tokenweir.catalog.model import Rates
 from tokenweir.config.schema import Config
 from tokenweir.planning.output_cap import OutputCap
+from tokenweir.store.entries import COLUMNS
 from tokenweir.store.timing import Timing
 from tokenweir.usage import Usage
 
@@ -38,6 +43,18 @@ MANY_LIMITS = {
     ],
     "rate_limits": {"requests_per_minute": 10**8, "tokens_per_minute": 10**10, "concurrent": 1_000},
 }
+DAYS = [(date(2026, 1, 1) + timedelta(days)).isoformat() for days in range(365)]
+TEAMS = [f"team-{number:03}" for number in range(200)]
+MODELS = [f"model-{number:02}" for number in range(20)]
+
+
+async def one_call(budgets, team, user=""):
+    cap = OutputCap(None, False, 16_384, 256)
+    hold = await budgets.admission.reserve(
+        Demand(Caller(team, "web", user), "gpt-4o", "openai", 250, 250, cap, 1, RATES, RATES)
+    )
+    hold.charge(CHARGE)
+    await hold.close()
 
 
 async def measure(label, call, at_once, servers, calls=CALLS):
@@ -75,13 +92,7 @@ async def measure_budgets(label, url, servers, folder, settings, team_count, at_
     names = itertools.cycle(teams)
 
     async def call(number):
-        caller = Caller(next(names), "web", f"user-{number % 100}")
-        demand = Demand(
-            caller, "gpt-4o", "openai", 250, 250, OutputCap(None, False, 16_384, 256), 1, RATES, RATES
-        )
-        hold = await budgets.admission.reserve(demand)
-        hold.charge(CHARGE)
-        await hold.close()
+        await one_call(budgets, next(names), f"user-{number % 100}")
 
     await measure(label, call, at_once, servers, CALLS if at_once > 1 else CALLS // 4)
     if team_count > 1_000:
@@ -89,6 +100,52 @@ async def measure_budgets(label, url, servers, folder, settings, team_count, at_
         await budgets.balances.budget_statuses()
         print(f"  reading every budget for the gauges: {(time.process_time() - before) * 1e3:.0f} ms")
     await budgets.close()
+
+
+def fill_sqlite(path):
+    rows = itertools.product(DAYS, TEAMS, MODELS)
+    with contextlib.closing(sqlite3.connect(path)) as ledger:
+        with ledger:
+            ledger.executemany("INSERT INTO daily_totals VALUES (?, ?, '', ?, '', 5, 5, 5, 5, 5, 5, 5)", rows)
+        ledger.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def fill_redis(client):
+    for team in TEAMS:
+        prefix, pipeline = f"tokenweir:{{team:{team}}}", client.pipeline(transaction=False)
+        fields = {f"{team}\t\t{model}\t\t{column}": 5 for model in MODELS for column in COLUMNS}
+        pipeline.sadd("tokenweir:{directory}:homes", f"{team}\tteam:{team}").sadd(f"{prefix}:days", *DAYS)
+        pipeline.hset(f"{prefix}:totals:{DAYS[0]}", mapping=fields)
+        for day in DAYS[1:]:
+            pipeline.copy(f"{prefix}:totals:{DAYS[0]}", f"{prefix}:totals:{day}")
+        pipeline.execute()
+
+
+async def measure_report(label, url, folder, fill):
+    config = Config.model_validate({"store": {"url": url, "spool_dir": folder}})
+    budgets, process = Budgets(config, timing=Timing(store_deadline_seconds=10)), psutil.Process()
+    await budgets.start()
+    fill()
+    before_bytes, most_bytes, longest_seconds, started = process.memory_info().rss, 0, 0, time.perf_counter()
+    report = asyncio.create_task(budgets.balances.usage_totals(date.min, date.max, by=["team"]))
+    while not report.done():
+        due = time.perf_counter() + 0.02
+        await asyncio.sleep(0.02)
+        await one_call(budgets, "another")
+        longest_seconds = max(longest_seconds, time.perf_counter() - due)
+        most_bytes = max(most_bytes, process.memory_info().rss - before_bytes)
+    print(
+        f"{label}: {len(report.result())} teams in {time.perf_counter() - started:.1f} s and "
+        f"{most_bytes / 1e6:.0f} MB more; the longest call took {longest_seconds * 1e3:.0f} ms"
+    )
+    await budgets.close()
+
+
+async def measure_reports(folder):
+    path = folder / "year.db"
+    await measure_report("SQLite", f"sqlite:///{path}", folder, lambda: fill_sqlite(path))
+    with redis_servers.standalone(folder, "--appendonly", "no") as server:
+        await measure_report("Redis", server.url, folder, lambda: fill_redis(server.client))
 
 
 async def main(folder):
@@ -110,6 +167,7 @@ async def main(folder):
     with redis_servers.cluster(folder) as group:
         for label, *case in (cases[1], cases[4]):
             await measure_budgets(f"Cluster: {label}", group.url, group.servers, folder, *case)
+    await measure_reports(folder)
 
 
 if __name__ == "__main__":

@@ -45,7 +45,8 @@ teams:
     pin_turns: 1   # the first answer survives trimming too
     budgets:
       - {usd: 1500, per: month}
-      - {usd: 2.50, per: day, each: user}
+      # One user may spend more, and jobs that name no user count against the team alone.
+      - {usd: 2.50, per: day, each: user, overrides: {u-417: 25}, unnamed: exempt}
 
   agents:
     keys: ["${AGENTS_KEY}"]
@@ -53,5 +54,6 @@ teams:
     max_output_tokens: 64k
     budgets:
       - {usd: 3000, per: month}
+      - {usd: 50, per: total, each: session, enforcement: soft}   # stops one runaway run
     rate_limits: {tokens_per_minute: 2M}   # beside the two default rate limits
     pass_through: [stored_responses]

@@ -23,7 +23,7 @@ _COMMAND_DEADLINE_SECONDS = 5
 
 
 class Budgets:
-    """The budgets of one process: `admission` for calls, `balances` for operators, and their `store`."""
+    """One process's budgets: `admission` for calls, `long_holds` for batches, `balances` for operators."""
 
     def __init__(
         self,

@@ -16,7 +16,7 @@ _UNWANTED = -1
 
 
 class _Cells(dict[str, int]):
-    """Numbers the group and column that each field adds to. Days have much the same fields, so it remembers."""
+    """A number for the group and column of each field. It is kept, as days have much the same fields."""
 
     def __init__(self, query: UsageQuery) -> None:
         self.numbers: dict[

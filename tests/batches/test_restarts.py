@@ -1,0 +1,60 @@
+"""A batch is charged exactly once, although the proxy is killed between its submission and its results."""
+
+import asyncio
+import json
+
+import pytest
+
+from tests.support import redis_servers
+from tests.support.batches import BATCH_TEAM, ITEM_USD, balance, charged, get, submit
+from tests.support.proxy import CALL_USD, HELLO, RELEASED, eventually
+
+ALL_USD = 2 * sum(ITEM_USD.values())
+
+
+@pytest.fixture
+def redis(tmp_path):
+    with redis_servers.standalone(tmp_path) as server:
+        yield server
+
+
+async def submit_and_kill(proxy):
+    submitted = {vendor: await submit(proxy, vendor) for vendor in ITEM_USD}
+    before = await balance(proxy)
+    proxy.handle.kill()
+    return submitted, before
+
+
+def logged_charges(*proxies):
+    lines = [line for proxy in proxies for line in proxy.log_path.read_text().splitlines()]
+    return sorted(json.loads(line)["batch_id"] for line in lines if '"batch_id"' in line)
+
+
+async def test_on_sqlite_with_no_caller(serve, batches):
+    _, before = await submit_and_kill(await serve(team=BATCH_TEAM))
+    proxy = await serve(team=BATCH_TEAM)
+    assert await balance(proxy) == before > (0, 0)
+    for batch in batches.batches.values():
+        batches.end(batch)
+    assert await charged(proxy) == ALL_USD
+    await eventually(lambda: logged_charges(proxy) == sorted(batches.batches))
+
+
+async def test_on_redis_with_two_replicas_and_a_released_one(redis, serve, batches):
+    budgets = {"budgets": BATCH_TEAM["budgets"]}
+    released, first, *replicas = await asyncio.gather(
+        serve(store_url=redis.url, team=budgets, commit=RELEASED),
+        *(serve(store_url=redis.url, team=BATCH_TEAM) for _ in range(3)),
+    )
+    submitted, (_, held) = await submit_and_kill(first)
+    assert (await released.post(HELLO)).status == 200
+    assert await balance(released) == (CALL_USD, held) > (CALL_USD, 0)
+    for batch in batches.batches.values():
+        batches.end(batch)
+    polls = [get(proxy, batch.path, vendor) for vendor, batch in submitted.items() for proxy in replicas * 3]
+    assert {each.status for each in await asyncio.gather(*polls)} == {200}
+    assert await charged(released) == ALL_USD + CALL_USD
+    for proxy in replicas:
+        await proxy.reaches(0, "open_batches")
+    await eventually(lambda: logged_charges(*replicas) == sorted(batches.batches))
+    assert await released.spent() == ALL_USD + CALL_USD

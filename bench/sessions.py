@@ -10,6 +10,7 @@ Each line is a record with `messages`. One of tau also has `tools`, and one of r
 """
 
 import gzip
+import itertools
 import json
 import os
 import re
@@ -59,3 +60,75 @@ def as_tool_calls(session):
         else:
             messages.append({"role": "tool", "tool_call_id": f"call_{at - 1}", "content": message["content"]})
     return {"id": session["id"], "messages": messages, "tools": [{"type": "function", "function": _BASH}]}
+
+
+def as_messages(request, model="claude-sonnet-4-5", is_marked=True):
+    """A chat request in Anthropic's format, with cache marks on its system text and its last block."""
+    (system, *history), messages = request["messages"], []
+    if system["role"] != "system":
+        system, history = None, request["messages"]
+    for role, group in itertools.groupby(
+        history, lambda each: "assistant" if each["role"] == "assistant" else "user"
+    ):
+        messages.append({"role": role, "content": [block for each in group for block in _blocks(each)]})
+    body = {"model": model, "max_tokens": 1024, "messages": messages}
+    if system:
+        body["system"] = _blocks(system)
+    if is_marked:
+        for blocks in filter(None, (body.get("system"), messages[-1]["content"])):
+            blocks[-1]["cache_control"] = {"type": "ephemeral"}
+    tools = [
+        {"name": each["name"], "description": each["description"], "input_schema": each["parameters"]}
+        for each in (tool["function"] for tool in request.get("tools", ()))
+    ]
+    return body | ({"tools": tools} if tools else {})
+
+
+def without_marks(message):
+    content = message.get("content")
+    if not isinstance(content, list):
+        return message
+    return message | {
+        "content": [{k: v for k, v in block.items() if k != "cache_control"} for block in content]
+    }
+
+
+def _blocks(message):
+    if message["role"] == "tool":
+        return [
+            {"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": message["content"]}
+        ]
+    blocks = [{"type": "text", "text": message["content"]}] if message.get("content") else []
+    for call in message.get("tool_calls") or ():
+        name, arguments = call["function"]["name"], json.loads(call["function"]["arguments"])
+        blocks.append({"type": "tool_use", "id": call["id"], "name": name, "input": arguments})
+    return blocks
+
+
+def as_gemini(request):
+    """A chat request in Gemini's format."""
+    claude, names = as_messages(request, is_marked=False), {}
+
+    def part(block):
+        if block["type"] == "tool_use":
+            names[block["id"]] = block["name"]
+            return {"functionCall": {"name": block["name"], "args": block["input"]}}
+        if block["type"] == "tool_result":
+            return {
+                "functionResponse": {
+                    "name": names[block["tool_use_id"]],
+                    "response": {"output": block["content"]},
+                }
+            }
+        return {"text": block["text"]}
+
+    contents = [
+        {
+            "role": "model" if each["role"] == "assistant" else "user",
+            "parts": list(map(part, each["content"])),
+        }
+        for each in claude["messages"]
+    ]
+    body = {"systemInstruction": {"parts": list(map(part, claude["system"]))}, "contents": contents}
+    declarations = [tool["function"] for tool in request.get("tools", ())]
+    return body | ({"tools": [{"functionDeclarations": declarations}]} if declarations else {})

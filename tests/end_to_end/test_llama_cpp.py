@@ -8,7 +8,7 @@ import anthropic
 import openai
 import pytest
 
-from tests.support.llama import TOKENIZER
+from tests.support.llama import TOKENIZER, quick_server
 from tests.support.proxy import TEAM_KEY, conversation
 from tests.support.tokenizers import counter_for
 from tests.trimming import conversations
@@ -125,3 +125,14 @@ async def test_200_oversize_conversations_are_all_served_at_the_first_attempt(
         served += 1
     await proxy.reaches(200, "requests_total", outcome="ok")
     assert (caplog.text.count("old_turn") > 50, "retried" in caplog.text) == (True, False)
+
+
+async def test_a_miss_of_the_servers_own_prefix_cache(start_proxy, logged, tmp_path):
+    with quick_server(tmp_path / "llama.log", window_tokens=2048) as server:
+        proxy = await in_front_of(server.url, start_proxy)
+        for turns, system in ((16, "Be brief."), (17, "Be brief."), (18, "It is noon. Be brief.")):
+            messages = [{"role": "system", "content": system}, *conversation(turns)[1:-2]]
+            await proxy.post({"model": "smol", "max_tokens": 1, "messages": messages})
+    _, healthy, missed = await logged(3)
+    assert ("cache_miss" in healthy, missed["cache_miss"]) == (False, "system_changed")
+    assert missed["cache_miss_tokens"] == pytest.approx(healthy["input_tokens"], rel=0.15)

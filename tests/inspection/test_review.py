@@ -88,3 +88,8 @@ def test_pass_through_that_takes_an_allowed_route_past_the_budgets():
     team = {"allow_routes": "images", "pass_through": ["POST /v1/images/edits", "POST /v1/audio/*"]}
     [warning] = warnings(team_defaults=team)
     assert warning.startswith("team_defaults.pass_through: lists POST /v1/images/edits, so no budget")
+
+
+def test_automatic_cache_marks_in_observe_mode():
+    [warning] = warnings(team_defaults={"prompt_cache": "auto", "mode": "observe"})
+    assert warning.startswith("team_defaults.prompt_cache: adds no marks")

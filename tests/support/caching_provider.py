@@ -91,7 +91,7 @@ class CachingProvider:
     def _marked(self, model, blocks):
         """Claude writes an entry at each mark, and looks for one up to 20 blocks before each."""
         least_tokens = 4096 if "haiku-4-5" in model else 1024
-        tokens = [_tokens(block) for block, _ in blocks]
+        tokens = [tokens_in(block) for block, _ in blocks]
         keys, ends = _chain(model, tokens), list(itertools.accumulate(map(len, tokens)))
         marks = {at: mark for at, (_, mark) in enumerate(blocks) if mark and ends[at] >= least_tokens}
         seconds = 3600 if any(mark.get("ttl") == "1h" for mark in marks.values()) else 300
@@ -106,7 +106,7 @@ class CachingProvider:
 
     def _automatic(self, model, parts, least_tokens, step_tokens):
         """OpenAI and Gemini serve the longest known prefix, in steps."""
-        tokens = _tokens(parts)
+        tokens = tokens_in(parts)
         steps = [tokens[at : at + step_tokens] for at in range(0, len(tokens) - step_tokens + 1, step_tokens)]
         keys = _chain(model, steps)
         known = len(list(itertools.takewhile(lambda key: self._expiries.get(key, 0) > self.clock(), keys)))
@@ -137,10 +137,10 @@ def _converse_blocks(body):
     return [(block, following.get("cachePoint")) for block, following in pairs if "cachePoint" not in block]
 
 
-def _tokens(value):
+def tokens_in(value):
     if isinstance(value, dict | list):
         members = value.values() if isinstance(value, dict) else value
-        return [token for member in members for token in _tokens(member)]
+        return [token for member in members for token in tokens_in(member)]
     return [] if value is None else _TOKEN.findall(value if isinstance(value, str) else json.dumps(value))
 
 

@@ -11,6 +11,7 @@ from tokenweir.admin.monitoring import Monitoring
 from tokenweir.admin.overview import Overview
 from tokenweir.admin.pages import page_routes
 from tokenweir.admin.playground import Playground
+from tokenweir.admin.savings_routes import SavingsRoutes
 from tokenweir.admin.usage_routes import HistoryRoutes
 from tokenweir.history.service import History
 from tokenweir.server.gateway import Gateway
@@ -27,6 +28,7 @@ def admin_app(
     guarded = web.Application(middlewares=[guard(gateway)])
     guarded.add_routes(HistoryRoutes(gateway, history).routes())
     guarded.add_routes(ExplainRoutes(gateway, history).routes())
+    guarded.add_routes(SavingsRoutes(history).routes())
     guarded.add_routes(LedgerRoutes(gateway).routes())
     guarded.add_routes(Overview(gateway, telemetry, loads, notice).routes())
     guarded.add_routes(playground.routes())

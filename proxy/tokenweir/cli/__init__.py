@@ -20,6 +20,7 @@ from tokenweir.cli import (
     models,
     notify,
     probe,
+    savings,
     serve,
     usage,
 )
@@ -34,7 +35,7 @@ app = typer.Typer(
 for command in (serve.serve, demo.demo, configuration.init, configuration.check):
     app.command(rich_help_panel="Run")(command)
 app.add_typer(importing.app, name="import", rich_help_panel="Run")
-for report in (usage.usage, explain.explain, calls.calls, calls.erase_user, migrate.migrate):
+for report in (usage.usage, explain.explain, savings.savings, calls.calls, calls.erase_user, migrate.migrate):
     app.command(rich_help_panel="Operate")(report)
 app.command(rich_help_panel="Operate")(notify.notify)
 app.add_typer(budgets.app, name="budgets", rich_help_panel="Operate")

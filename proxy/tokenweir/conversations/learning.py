@@ -11,6 +11,8 @@ from tokenweir.counting.count import Count, Estimate, sum_estimates
 # A few messages are miscounted by a larger share than a whole prompt, in which errors cancel out.
 _NEW_MARGIN_SHARE = 0.15
 _NEW_MARGIN_TOKENS = 16
+# Some gateways restore a reply's reasoning although the request does not show it.
+_UNSEEN_REASONING_TOKENS = 384
 # A bill far below the count is of a prompt that the server has cut short, or leaves out cached input.
 _LEAST_BILLED_SHARE = 0.5
 
@@ -22,7 +24,7 @@ class Lesson(NamedTuple):
     reasoning_tokens: int
 
 
-def learned_count(count: Count, outline: Outline, last: Turn | None) -> Lesson:
+def learned_count(count: Count, outline: Outline, last: Turn | None, is_reasoning_model: bool) -> Lesson:
     """`last` is the call that this request only adds to, on the same model and upstream."""
     if last is None or not last.bill.teaches or outline.has_server_tools:
         return Lesson(count, _reasoning(outline).tokens)
@@ -42,6 +44,8 @@ def learned_count(count: Count, outline: Outline, last: Turn | None) -> Lesson:
     added = _added_reasoning(outline, start, bill.reply_reasoning_tokens)
     reasoning_tokens = last.reasoning_tokens * is_kept + added.tokens
     margin_tokens += added.margin_tokens + (0 if is_kept else then.margin_tokens)
+    if is_reasoning_model and not added.tokens:
+        margin_tokens = max(margin_tokens, min(margin_tokens + _UNSEEN_REASONING_TOKENS, count.margin_tokens))
     tokens = bill.input_tokens - last.reasoning_tokens + new_tokens + reasoning_tokens
     return Lesson(
         replace(count, tokens=max(1, tokens), margin_tokens=margin_tokens, exact=False), reasoning_tokens

@@ -30,6 +30,7 @@ from tokenweir.prompt import (
 # Claude Code puts this first in its system text, with a value for each request. Anthropic takes it out.
 _BILLING_HEADER = "x-anthropic-billing-header:"
 _MEDIA_CHARS = 5_000  # a usual image's weight, where a message's tokens are shared among its parts
+_NO_SIZE = Estimate(0)
 TOOL_NAME_CHARS = 128
 
 
@@ -153,8 +154,10 @@ class _Walk:
                 self.later_parts += range(start + 1, len(pieces))
             if role == "assistant":
                 self.last_reply = len(pieces) - 1
-                if at in count.reasoning:
-                    self.reasoning.append(Reasoning(start, count.reasoning[at], start - first_reply))
+                # OpenRouter's encrypted reasoning has no size of its own until its reply has reported one.
+                if at in count.reasoning or "reasoning_details" in message.raw:
+                    estimate = count.reasoning.get(at, _NO_SIZE)
+                    self.reasoning.append(Reasoning(start, estimate, start - first_reply))
                 continue
             first_reply = len(pieces)
             if role == "system" and start == self.opening:

@@ -152,6 +152,10 @@ def _teams(config: Config, router: Router, at: datetime) -> Iterator[_Warning]:
     usable: dict[tuple[str, ...], list[Model]] = {}
     for field, (team, inherited) in teams.items():
         yield from (_Warning(f"{field}.pass_through", text) for text in _unchecked_groups(team))
+        if team.prompt_cache == "auto" and team.mode == "observe":
+            yield _Warning(
+                f"{field}.prompt_cache", "adds no marks in observe mode, which changes no request."
+            )
         budgets = [budget for budget in team.budgets + inherited if budget.enforcement != "observe"]
         if team.mode == "enforce" and budgets:
             if team.models not in usable:

@@ -37,7 +37,9 @@ def _with_learned_count(plan: Plan, recall: Recall) -> Plan:
     assert plan.conversation is not None
     outline, own, tool_use, marks, *_ = plan.conversation
     last = None if plan.has_hidden_input else _on_same_target(recall.continued, plan)
-    count, reasoning_tokens = learned_count(own, outline, last)
+    count, reasoning_tokens = learned_count(own, outline, last, plan.hides_reasoning)
+    if plan.model.margin_percent is not None and count is not own:  # the operator's margin stands
+        count.margin_tokens = own.margin_tokens
     conversation = Conversation(outline, own, tool_use, marks, recall, reasoning_tokens)
     if count is own:
         return plan._replace(conversation=conversation)

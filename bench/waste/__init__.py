@@ -1,0 +1,1 @@
+"""How well cache misses are found and removed: python -m bench.waste"""

@@ -54,7 +54,7 @@ def record_of(call: Call) -> CallRecord:
         would=call.would,
         attempts=tuple([_attempt_record(call, attempt) for attempt in call.attempts]),
         received=_received(call, plan) if plan and (plan.removals or not last) else None,
-        forwarding=_forwarding(last.plan) if last else None,
+        forwarding=_forwarding(last.plan) if last and not last.plan.api.is_media else None,
         spend=_spend(call),
         settlements=(*[hold.settlement for hold in call.holds if hold.settlement], *call.settlements),
         cache_miss=call.cache_miss,

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from tokenweir.apis.media.base import units_in
 from tokenweir.conversations.diagnosis import CacheMiss
 from tokenweir.money import format_usd
 from tokenweir.prompt import Json
@@ -177,6 +178,7 @@ class CallRecord(NamedTuple):
             line["cache_read_tokens"] = spend.usage.cache_read_tokens
             line["cache_write_tokens"] = spend.usage.cache_write_tokens
             line["output_tokens"] = spend.usage.output_tokens
+            line["units"] = units_in(spend.usage) if spend.usage.has_units else None
             line["cost_usd"] = format_usd(spend.cost_nano_usd) if spend.is_priced else None
             line["unpriced"] = not spend.is_priced or None
             line["estimated"] = spend.estimated

@@ -30,7 +30,9 @@ _NEVER_SENT = frozenset((*_HOP_BY_HOP, *_OVERRIDES, "host", "expect", "accept-en
 _ACCOUNT = ("openai-organization", "openai-project", "x-goog-user-project", "anthropic-workspace-id")
 _ACCOUNT_PROTOCOLS = ("openai-insecure-api-key.", "openai-organization.", "openai-project.")
 _AWS_SIGNATURE = ("x-amz-date", "x-amz-security-token", "x-amz-content-sha256")
-_NEVER_SENT_NOR_CREDENTIALS = _NEVER_SENT.union(KEY_HEADERS, _ACCOUNT, _AWS_SIGNATURE)
+_NEVER_SENT_NOR_CREDENTIALS = _NEVER_SENT.union(
+    KEY_HEADERS, _ACCOUNT, _AWS_SIGNATURE, ["sec-websocket-protocol"]
+)
 _NEVER_RETURNED = frozenset((*_HOP_BY_HOP, "alt-svc"))
 
 

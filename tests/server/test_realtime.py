@@ -181,6 +181,18 @@ async def test_a_response_that_ends_just_after_its_caller_left_is_charged_as_bil
     assert (await proxy.spent(), server.close_code) == (RESPONSE_USD, 1000)
 
 
+async def test_a_caller_whose_connection_is_lost_frees_the_provider_and_its_place(start, server):
+    proxy = await start(rate_limits={"concurrent": 1})
+    socket = await connect(proxy)
+    await until(socket, "session.created")
+    socket.get_extra_info("socket").shutdown(2)
+    await server.closed.wait()
+    await proxy.reaches(1, "requests_total", outcome="ok")
+    async with connect(proxy) as again:
+        await until(again, "session.created")
+    await socket.close()
+
+
 async def test_a_response_that_used_nothing_or_never_began_is_free_and_holds_nothing(start):
     proxy = await start()
     async with connect(proxy) as socket:

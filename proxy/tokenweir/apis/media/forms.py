@@ -80,7 +80,8 @@ def _parts(form: bytes, content_type: str) -> Iterator[_Part]:
 
 def _delimiter_lines(form: bytes, delimiter: bytes) -> list[tuple[int, int, bool]]:
     """Where each begins and ends, with the line breaks around it, and whether it closes the form."""
-    lines, marker = [], b"\r\n" + delimiter
+    lines: list[tuple[int, int, bool]] = []
+    marker = b"\r\n" + delimiter
     at = -2 if form.startswith(delimiter) else form.find(marker)
     for _ in range(_MOST_PARTS + 2):
         if at == -1:

@@ -10,6 +10,7 @@ class Code(StrEnum):
     INVALID_KEY = "invalid_key"
     MODEL_NOT_ALLOWED = "model_not_allowed"
     ROUTE_NOT_ALLOWED = "route_not_allowed"
+    NOT_FOUND = "not_found"
     INVALID_REQUEST = "invalid_request"
     MODEL_NOT_PRICED = "model_not_priced"
     REQUEST_TOO_LARGE = "request_too_large"

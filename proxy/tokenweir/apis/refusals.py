@@ -35,6 +35,9 @@ _KINDS = {
     ),
     Code.MODEL_NOT_ALLOWED: _FORBIDDEN,
     Code.ROUTE_NOT_ALLOWED: _FORBIDDEN,
+    Code.NOT_FOUND: _Kind(
+        404, "invalid_request_error", "not_found_error", "NOT_FOUND", "ResourceNotFoundException"
+    ),
     Code.INVALID_REQUEST: _INVALID,
     Code.MODEL_NOT_PRICED: _INVALID,
     Code.CONTEXT_LENGTH_EXCEEDED: _INVALID,

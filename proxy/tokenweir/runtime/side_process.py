@@ -33,6 +33,14 @@ class PlanMessage(NamedTuple):
     hints: Hints
 
 
+class PlannerJob(NamedTuple):
+    """Asks a side process to run other work with its planner, such as counting a batch's items."""
+
+    config: Config | None
+    learned: Mapping[tuple[str | None, str], Learned]
+    work: Callable[[Planner], object]
+
+
 @dataclass(slots=True)
 class SideProcess:
     """The parent's handle on a side process, which starts with its first job, and again if it dies."""
@@ -42,11 +50,11 @@ class SideProcess:
     _config: Config | None = None
 
     async def plan(self, message: PlanMessage) -> tuple[Plan, UpstreamBody] | Refusal:
-        channel = await self._channel()
-        channel.send(message._replace(config=None) if message.config is self._config else message)
-        self._config = message.config
-        answer: tuple[Plan, UpstreamBody] | Refusal = await self._answer(channel)
-        return answer
+        return await self._ask_planner(message)
+
+    async def run_with_planner(self, planner: Planner, work: Callable[[Planner], _T]) -> _T | Refusal:
+        """Runs `work` with the process's own planner, which has the same configuration."""
+        return await self._ask_planner(PlannerJob(planner.config, planner.catalog.learned, work))
 
     async def run(self, work: Callable[[], _T]) -> _T | Refusal:
         """`work` and its result are pickled."""
@@ -60,6 +68,12 @@ class SideProcess:
             process.kill()
             await channel.close()
             await asyncio.to_thread(process.wait)
+
+    async def _ask_planner(self, message: PlanMessage | PlannerJob) -> _T | Refusal:
+        channel = await self._channel()
+        channel.send(message._replace(config=None) if message.config is self._config else message)
+        self._config = message.config
+        return await self._answer(channel)
 
     async def _channel(self) -> Channel:
         if self._child is not None and self._child[0].poll() is not None:
@@ -77,8 +91,12 @@ class SideProcess:
         return answer
 
 
-def _plan(planner: Planner, message: PlanMessage) -> tuple[Plan, UpstreamBody]:
+def _use_planner(planner: Planner, message: PlanMessage | PlannerJob) -> object:
     planner.catalog.learn(message.learned)
+    return message.work(planner) if isinstance(message, PlannerJob) else _plan(planner, message)
+
+
+def _plan(planner: Planner, message: PlanMessage) -> tuple[Plan, UpstreamBody]:
     plan, body = planner.plan(planner.parse(message.raw), message.target, message.hints)
     # The parent has its own prices, and the bytes as they were sent.
     body = body.encoded(plan)._replace(as_sent=body.as_sent and b"")
@@ -92,10 +110,11 @@ async def _serve() -> None:
     with contextlib.suppress(EOFError):
         while True:
             message = await channel.receive()
-            if isinstance(message, PlanMessage) and message.config is not None:
+            needs_planner = isinstance(message, PlanMessage | PlannerJob)
+            if needs_planner and message.config is not None:
                 planner = Planner(message.config)
             try:
-                channel.send(_plan(planner, message) if isinstance(message, PlanMessage) else message())
+                channel.send(_use_planner(planner, message) if needs_planner else message())
             except Refusal as refusal:
                 channel.send(refusal)
             del message

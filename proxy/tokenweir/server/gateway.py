@@ -20,6 +20,7 @@ from tokenweir.planning.targets import Router
 from tokenweir.runtime.offload import Offload
 from tokenweir.runtime.tasks import Tasks
 from tokenweir.samples import Sample
+from tokenweir.server.batches import has_batches
 from tokenweir.server.recent import Recent
 from tokenweir.server.reply_memory import ReplyMemory
 from tokenweir.server.request_body import RequestBodies
@@ -36,6 +37,7 @@ from tokenweir.upstreams.health import TargetHealth
 if TYPE_CHECKING:
     from tokenweir.auth.sign_in import SignIn
     from tokenweir.notify.notifier import Notifier
+    from tokenweir.server.batches.service import Batches
     from tokenweir.server.price_refresh import PriceRefresh
 
 _REFRESH_SECONDS = 30
@@ -83,6 +85,7 @@ class Gateway:
         self.calls = Tasks()
         self.streams_in_flight = 0
         self.is_draining = False
+        self.batches: Batches | None = None  # once a team may submit any
         self._background = Tasks()
         self._sign_in: SignIn | None = None
         self._notifier: Notifier | None = None
@@ -100,6 +103,7 @@ class Gateway:
         self._configure_warnings(self._first_config)
         self._configure_price_refresh()
         self.budgets.lapses.listener = self._record_lapses
+        self._start_batches()
         await self._refresh_upstreams()
         self._background.spawn(self._keep_refreshing())
 
@@ -115,11 +119,14 @@ class Gateway:
         self.budgets.reconfigure(config)
         self._configure_warnings(config)
         self._configure_price_refresh()
+        self._start_batches()
         await self._refresh_upstreams()
 
     async def close(self) -> None:
         await self.calls.finish(0)
         await self._background.finish(0)
+        if self.batches:
+            await self.batches.close()
         if self._sign_in:
             await self._sign_in.keys.close()
         self.records.flush()
@@ -148,7 +155,7 @@ class Gateway:
 
     def samples(self) -> tuple[Sample, ...]:
         """The series of this process's background work."""
-        parts = (self._sign_in, self._notifier, self._price_refresh)
+        parts = (self._sign_in, self._notifier, self._price_refresh, self.batches)
         return tuple(sample for part in parts if part for sample in part.samples())
 
     def release(self, call: object, team: str) -> None:
@@ -196,6 +203,13 @@ class Gateway:
         from tokenweir.auth.sign_in import SignIn
 
         return SignIn(settings, self._sign_in)
+
+    def _start_batches(self) -> None:
+        if self.batches is None and has_batches(self.setup.config):
+            from tokenweir.server.batches.service import Batches
+
+            self.batches = Batches(self)
+            self.batches.start()
 
     async def _refresh_upstreams(self) -> None:
         if self._sign_in:

@@ -24,6 +24,12 @@ async def run_call(call: Call) -> web.StreamResponse:
     """Serves one call, from its headers to its record."""
     try:
         await identify_caller(call)
+        if call.route.group == "batches" and call.gateway.batches:
+            from tokenweir.server.batches.calls import (
+                serve_batch_call,
+            )  # a proxy with no batches is spared it
+
+            return await serve_batch_call(call)
         if call.route.api is None:
             return await relay_unmetered(call)
 

@@ -5,6 +5,7 @@ from typing import get_args
 
 from aiohttp import web
 
+from tokenweir.apis.batch_routes import UPLOAD_CHUNK_PATH
 from tokenweir.apis.bedrock_reply import TIER_HEADER
 from tokenweir.apis.routes import find_route
 from tokenweir.apis.sessions import session_in_headers
@@ -37,6 +38,8 @@ async def identify_caller(call: Call) -> None:
     if route.cloud and not call.setup.router.default_upstream(route.cloud):
         route = route.without_cloud()
     call.route, call.api = route, route.cloud or route.vendor or by_headers
+    if route.path == UPLOAD_CHUNK_PATH and route.group and call.gateway.batches:
+        return  # its address stands in for a key, and `upload_chunk` checks it
     call.principal = await call.setup.authenticator.authenticate(request)
     _read_user_and_session(call)
     # Any value but a plain "no" counts: a mistyped dry run must not spend money.

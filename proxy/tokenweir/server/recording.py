@@ -74,7 +74,11 @@ def _outcome(call: Call) -> str:
         return call.failure
     if call.attempts and not call.unmetered_upstream:
         return "ok" if call.attempts[-1].outcome is Outcome.OK else "upstream_error"
-    return "dry_run" if call.is_dry_run else "unmetered"
+    if call.is_dry_run:
+        return "dry_run"
+    if call.route.group == "batches" and call.route.is_allowed_for(call.principal.settings):
+        return "ok" if (call.status or 0) < 400 else "upstream_error"
+    return "unmetered"
 
 
 def _tags(call: Call) -> Mapping[str, str] | None:

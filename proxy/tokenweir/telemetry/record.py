@@ -120,6 +120,8 @@ class CallRecord(NamedTuple):
     cache_miss: CacheMiss | None = None
     tools: ToolSpend | None = None
     settlements: tuple[Settlement, ...] = ()  # exactly what the ledger was told
+    batch_id: str | None = None  # the provider's, on the record of a batch's charge
+    batch_items: int | None = None  # that were billed
 
     duration_seconds: float = 0
     waited_seconds: float = 0
@@ -148,6 +150,8 @@ class CallRecord(NamedTuple):
             "status": self.status,
             "message": self.message,
             "would": self.would,
+            "batch_id": self.batch_id,
+            "batch_items": self.batch_items,
             "stream": self.stream or None,
             "tokenizer": self.tokenizer,
             "retried": len(self.attempts) > 1 or None,

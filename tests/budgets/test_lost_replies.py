@@ -85,7 +85,7 @@ async def test_a_spool_belongs_to_its_store(store, store_at, tmp_path, caplog):
     assert (await leave_a_charge_unwritten(store, 3)).store.lost_charges == 0
     stranger = await other.open(**SETTINGS)
     assert (await standing(stranger), stranger.store.spool.charges) == (("0", "0"), 0)
-    assert "has 1 charges for another store" in caplog.text
+    assert "has charges for another store" in caplog.text
     assert await standing(await store.open(**SETTINGS)) == ("3", "0")
 
 
@@ -96,6 +96,16 @@ async def test_a_spool_can_be_given_to_a_store_that_has_moved(store_at, tmp_path
     (file,) = old.spool_dir.iterdir()
     file.rename(old.spool_dir / "spool.db")
     await eventually(lambda: standing(budgets), ("3", "0"))
+
+
+async def test_an_unreadable_spool_is_named_once_and_holds_up_no_other(store_at, tmp_path, caplog):
+    store = store_at(f"sqlite:///{tmp_path}/ledger.db")
+    await leave_a_charge_unwritten(store, 3)
+    (store.spool_dir / "spool.db").write_text("notes " * 99)
+    budgets = await store.open(**SETTINGS)
+    await budgets.store.spool.recount()
+    assert (await standing(budgets), budgets.store.spool.charges) == (("3", "0"), 0)
+    assert caplog.text.count("spool.db cannot be read") == 1
 
 
 async def test_charges_that_cannot_be_kept_anywhere_are_logged_at_the_end(store, caplog):

@@ -47,7 +47,7 @@ class Spool:
         self._number = 0
         self._saved_charges = 0
         self._has_saved = False
-        self._last_complaint = ""
+        self._complaints: set[tuple[Path, str]] = set()  # logged since the disk last took a write
         self._lock = asyncio.Lock()
 
     @property
@@ -71,11 +71,14 @@ class Spool:
             try:
                 await asyncio.to_thread(self._insert, batches)
             except _DISK_ERRORS as error:
-                self._complain("written, so charges wait in memory and a restart would lose them", error)
+                self._complain(
+                    self._path, "written, so charges wait in memory and a restart would lose them", error
+                )
                 return
             del self.unsaved[: len(batches)]
             self._saved_charges += sum(map(_count_charges, batches))
             self._has_saved = True
+            self._complaints = {each for each in self._complaints if each[0] != self._path}
 
     async def recount(self) -> None:
         """Count what other workers and earlier runs have left too."""
@@ -99,11 +102,7 @@ class Spool:
             named = dict(zip((*DIMENSIONS, *TOTAL_COLUMNS), (day, *row.split("\t"), *counts), strict=True))
             log.error("Unsaved: %s", orjson.dumps(named | {"cost_usd": format_usd(counts[6])}).decode())
         if charges := sum(map(_count_charges, self.unsaved)):
-            log.error(
-                "Neither the store nor the spool %s would take %d charges, which are lost.",
-                self._path,
-                charges,
-            )
+            log.error("Charges lost, as neither the store nor %s would take them: %d.", self._path, charges)
         return charges
 
     async def replay(
@@ -129,16 +128,18 @@ class Spool:
     async def _oldest(self) -> list[Batch]:
         async with self._lock:
             saved: list[Batch] = []
-            try:
-                found = [
-                    await asyncio.to_thread(_select, path) for path in self._replayed_paths if path.exists()
-                ]
-                saved = [batch for batches, _ in found for batch in batches]
-                self._saved_charges = sum(charges for _, charges in found)
-            except _DISK_ERRORS as error:
-                self._complain("read", error)
-                if self._has_saved:  # a later batch would make the store ignore the earlier ones
-                    return []
+            charges = 0
+            for path in filter(Path.exists, self._replayed_paths):
+                try:
+                    batches, its_charges = await asyncio.to_thread(_select, path)
+                except _DISK_ERRORS as error:
+                    self._complain(path, "read", error)
+                    if self._has_saved and path == self._path:
+                        return []  # a later batch would make the store ignore the earlier ones
+                else:
+                    saved += batches
+                    charges += its_charges
+            self._saved_charges = charges
             return saved or self.unsaved[:_BATCHES_PER_READ]
 
     async def _remove(self, batches: list[Batch]) -> bool:
@@ -146,18 +147,19 @@ class Spool:
         stamps = {(batch.writer, batch.number) for batch in batches}
         async with self._lock:
             self.unsaved = [batch for batch in self.unsaved if (batch.writer, batch.number) not in stamps]
-            try:
-                for path in filter(Path.exists, self._replayed_paths):
+            is_cleared = True
+            for path in filter(Path.exists, self._replayed_paths):
+                try:
                     await asyncio.to_thread(_delete, path, stamps)
-            except _DISK_ERRORS as error:
-                self._complain("cleared", error)
-                return False
-            return True
+                except _DISK_ERRORS as error:
+                    self._complain(path, "cleared", error)
+                    is_cleared = False
+            return is_cleared
 
-    def _complain(self, action: str, error: Exception) -> None:
-        if self._last_complaint != action:
-            self._last_complaint = action
-            log.error("The spool %s cannot be %s: %s. Check store.spool_dir.", self._path, action, error)
+    def _complain(self, path: Path, action: str, error: Exception) -> None:
+        if (path, action) not in self._complaints:
+            self._complaints.add((path, action))
+            log.error("The spool %s cannot be %s: %s. Check store.spool_dir.", path, action, error)
 
     def _insert(self, batches: list[Batch]) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -189,10 +191,9 @@ def _warn_if_waiting(path: Path) -> None:
         store_name, charges = connection.execute("SELECT name, total(charges) FROM store, batches").fetchone()
     if charges:
         log.warning(
-            "%s has %d charges for another store, %s. If that is this store under an earlier address, "
+            "%s has charges for another store, %s. If that is this store under an earlier address, "
             "rename the file to %s, and they will be applied here.",
             path,
-            charges,
             store_name,
             _UNCLAIMED_NAME,
         )

@@ -14,15 +14,9 @@ from bench.waste.rig import MODELS, all_sessions, in_api, requests_of, running
 from tests.support.caching_provider import tokens_in
 from tests.support.provider import reply
 
-# Nano-dollars for a token: what a missed one costs, and what a read one does. From the makers' price pages.
-_RATES = {
-    "claude-sonnet-4-5": (3750, 300),
-    "claude-opus-4-1": (18750, 1500),
-    "gpt-4.1": (2000, 500),
-    "gpt-4o": (2500, 1250),
-    "gemini-2.5-flash": (300, 30),
-    "gemini-2.5-pro": (1250, 125),
-}
+# The models are priced by the configuration, so that the truth does not move with the price list.
+_INPUT_NANO_USD, _WRITE_NANO_USD, _READ_NANO_USD = 4000, 5000, 400
+_PRICES = {"input": 4, "cache_write": 5, "cache_read": 0.4, "output": 20}
 _OTHER_MODEL = {"messages": "claude-opus-4-1", "chat": "gpt-4o", "gemini": "gemini-2.5-pro"}
 _UPSTREAM_API = {"messages": "anthropic", "chat": "openai", "gemini": "gemini"}
 _STEP_TOKENS = {"messages": 1, "chat": 128, "gemini": 256}
@@ -87,12 +81,16 @@ async def report_planted():
 
 
 async def _plant_in_all(api, cause, replicas, rng, seen):
-    def two_targets(urls):
+    def settings(urls):
+        models = {name: {"usd_per_million_tokens": _PRICES} for name in (MODELS[api], _OTHER_MODEL[api])}
+        if cause != "upstream_changed":
+            return {"models": models}
         upstream = {"api": _UPSTREAM_API[api], "discover_window": False, "use_count_route": False}
         upstreams = {f"at{at}": upstream | {"base_url": url} for at, url in enumerate(urls)}
-        return {"upstreams": upstreams, "models": {MODELS[api]: {"targets": list(upstreams)}}}
+        models[MODELS[api]]["targets"] = list(upstreams)
+        return {"upstreams": upstreams, "models": models}
 
-    async with running(replicas, two_targets if cause == "upstream_changed" else lambda urls: {}) as rig:
+    async with running(replicas, settings) as rig:
         for number, session in enumerate(all_sessions()):
             requests = requests_of(session)
             if len(requests) < 4 or (cause == "tools_changed" and "tools" not in session):
@@ -129,10 +127,9 @@ async def _plant(rig, api, cause, requests, team, rng):
         servable_tokens = _kept_tokens(in_api(api, healthy[-1])[1], rig.providers[0].last.body)
     servable_tokens -= servable_tokens % _STEP_TOKENS[api]
     lost_tokens = servable_tokens - record.spend.usage.cache_read_tokens
-    missed_rate, read_rate = _RATES[model]
-    missed_rate = missed_rate if is_marked else missed_rate * 4 // 5
+    missed_nano_usd = _WRITE_NANO_USD if api == "messages" and is_marked else _INPUT_NANO_USD
     is_cacheable = servable_tokens >= _LEAST_TOKENS[api]
-    return record.cache_miss, lost_tokens * (missed_rate - read_rate) * is_cacheable
+    return record.cache_miss, lost_tokens * (missed_nano_usd - _READ_NANO_USD) * is_cacheable
 
 
 async def _configure(rig, **team):

@@ -34,10 +34,8 @@ async def report_llama():
         async with running(settings=lambda urls: settings) as rig:
             for session in sessions.load("swe"):
                 await _run_on_llama(rig, session, seen)
-    print(
-        f"\nllama.cpp: {seen['flagged']} of {seen['healthy']} healthy calls flagged; of {seen['planted']} planted "
-        f"misses, {seen['right']} have the right cause, and {seen['close']} also dollars within 10%"
-    )
+    print(f"\nllama.cpp: {seen['flagged']} of {seen['healthy']} healthy calls flagged")
+    print(f"  planted {seen['planted']}, right cause {seen['right']}, dollars within 10% {seen['close']}")
 
 
 async def _run_on_llama(rig, session, seen):
@@ -69,7 +67,7 @@ async def _run_on_llama(rig, session, seen):
 
 
 async def report_recordings():
-    """Each recorded file is one team's calls, the shortest first and with no pause. No truth is known, so read these."""
+    """Each recorded file is one team's calls, the shortest first and with no pause. No truth is known."""
     records = [record for api in _CONVERSATION_APIS for record in recordings.load(api) if record["usage"]]
     records.sort(key=lambda record: len(json.dumps(record["request"])))  # their order was not kept
     source = itemgetter("source", "source_path")
@@ -86,7 +84,5 @@ async def report_recordings():
     print(f"\nRecordings: {len(flagged)} flagged of {later_calls} calls that follow another in their file")
     for record, miss in flagged:
         usage = record["usage"]
-        print(
-            f"  {record['id']} {record['model']}: {miss.cause} {miss.place or ''}, lost {miss.lost_tokens} of "
-            f"{usage['input_tokens']}, read {usage['cached_read_tokens']}; {Path(record['source_path']).stem[:70]}"
-        )
+        print(f"  {record['id']} {record['model']} {Path(record['source_path']).stem[:70]}")
+        print(f"      {miss.cause}, {miss.place}: lost {miss.lost_tokens} of {usage['input_tokens']} tokens")

@@ -12,7 +12,7 @@ class CacheRules(NamedTuple):
     """When a provider serves the start of a prompt from its cache."""
 
     least_tokens: int = 1024
-    step_tokens: int = 128  # it may serve this much less than it has seen
+    step_tokens: int = 128  # it serves whole steps of this size
     lifetime_seconds: int = _FIVE_MINUTES  # the least that it promises, from the last use
     needs_marks: bool = False
     is_documented: bool = True
@@ -23,9 +23,9 @@ class CacheRules(NamedTuple):
 
 def cache_rules(generation: Generation) -> CacheRules:
     if generation.family == "claude":
-        return CacheRules(_claude_least_tokens(generation), step_tokens=0, needs_marks=True)
+        return CacheRules(_claude_least_tokens(generation), step_tokens=1, needs_marks=True)
     if generation.family == "gemini" and not generation.is_before(2, 5):
-        return CacheRules(2048 if generation.is_before(3) else 4096, step_tokens=1024)
+        return CacheRules(2048 if generation.is_before(3) else 4096)
     if generation.family == "openai" and (generation.line != "gpt" or not generation.is_before(4, 1)):
         if generation.line == "gpt" and generation.is_at_least(5, 6):
             return CacheRules(lifetime_seconds=_LIFETIME_SECONDS["30m"])

@@ -54,7 +54,7 @@ def diagnose(turn: Turn, recall: Recall, rules: CacheRules) -> CacheMiss | None:
         servable_tokens = _servable_tokens(turn, earlier, pieces, cause, rules)
         lost_tokens = servable_tokens - turn.bill.cache_read_tokens
         share = _UNEXPLAINED_LOST_SHARE if cause is Cause.UNEXPLAINED else _LEAST_LOST_SHARE
-        least_lost_tokens = max(_LEAST_LOST_TOKENS, rules.step_tokens, share * servable_tokens)
+        least_lost_tokens = max(_LEAST_LOST_TOKENS, share * servable_tokens)
         if servable_tokens >= rules.least_tokens and lost_tokens >= least_lost_tokens:
             return CacheMiss(cause, place, lost_tokens)
     return None
@@ -148,21 +148,23 @@ def _changed_tool(outline: Outline, before: Outline) -> str:
 
 def _servable_tokens(turn: Turn, earlier: Turn, pieces: int, cause: Cause, rules: CacheRules) -> int:
     """How much of what the earlier call left in the cache this one sent again, in this bill's tokens."""
-    bill, old = turn.bill, earlier.bill
-    share = min(1, turn.outline.tokens_before(pieces) / max(1, earlier.outline.ends[-1]))
-    tokens = old.input_tokens * share
+    resent_tokens = turn.outline.tokens_before(pieces)
+    removed_tokens, added_tokens = (each.outline.ends[-1] - resent_tokens for each in (earlier, turn))
+    # Only a difference is taken from the proxy's count: the smaller one, unless the tokenizer may differ.
+    if turn.model == earlier.model and removed_tokens <= added_tokens:
+        tokens = _billed_without(earlier, max(0, removed_tokens))
+    else:
+        tokens = _billed_without(turn, added_tokens)
     if rules.needs_marks and earlier.outline.is_marked and cause is not Cause.NOT_MARKED:
-        tokens = min(tokens, _cached_tokens(earlier))
-    if turn.model != earlier.model:  # and so perhaps the tokenizer
-        tokens *= _tokens_per_counted(turn) / _tokens_per_counted(earlier)
-        tokens *= turn.outline.tokens_before(pieces) / max(1, earlier.outline.ends[-1] * share)
-    if not rules.needs_marks and rules.step_tokens <= _LEAST_LOST_TOKENS:
-        tokens -= tokens % rules.step_tokens
-    return int(min(tokens, bill.input_tokens))
+        unmarked_tokens = earlier.bill.input_tokens - _cached_tokens(earlier)
+        tokens -= max(0, unmarked_tokens - max(0, removed_tokens))
+    tokens = min(tokens, turn.bill.input_tokens)
+    return tokens - tokens % rules.step_tokens
 
 
-def _tokens_per_counted(turn: Turn) -> float:
-    return turn.bill.input_tokens / max(1, turn.bill.counted_tokens)
+def _billed_without(turn: Turn, counted_tokens: int) -> int:
+    bill = turn.bill
+    return bill.input_tokens - counted_tokens * bill.input_tokens // max(1, bill.counted_tokens)
 
 
 def _cached_tokens(turn: Turn) -> int:

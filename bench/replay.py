@@ -1,6 +1,7 @@
 """Replay every recording through a running proxy: python -m bench.replay
 
 The upstream must get the recorded request, the client the recorded reply, and the meter the recorded usage.
+Each charge must be the right amount of dollars, as `bench.dollars` judges it.
 """
 
 import asyncio
@@ -10,14 +11,14 @@ import os
 import re
 import sys
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 
 import aiohttp
 from yarl import URL
 
-from bench import recordings
+from bench import dollars, recordings
 from tests.support.provider import Provider, reply
 from tokenweir.config import Config
 from tokenweir.service import main as service
@@ -43,6 +44,11 @@ class Findings:
     wrong_usage: list = field(default_factory=list)
     free_calls: list = field(default_factory=list)
     outcomes: Counter = field(default_factory=Counter)
+    verdicts: dict = field(default_factory=dict)  # on the dollars, by recording
+
+    @property
+    def wrong_dollars(self):
+        return {name: verdict for name, verdict in self.verdicts.items() if verdict.kind == dollars.WRONG}
 
     @property
     def matching_share(self):
@@ -51,7 +57,7 @@ class Findings:
     @property
     def passes(self):
         is_transparent = not (self.changed_requests or self.changed_replies or self.free_calls)
-        return is_transparent and self.matching_share >= LEAST_MATCHING_SHARE
+        return is_transparent and self.matching_share >= LEAST_MATCHING_SHARE and not self.wrong_dollars
 
     def note_charge(self, name, record, metered):
         self.records += 1
@@ -63,6 +69,8 @@ class Findings:
             self.with_usage += 1
             if difference := _usage_difference(record["usage"], metered):
                 self.wrong_usage.append(f"{name}: {difference}")
+            if metered.spend:
+                self.verdicts[name] = dollars.judge(record, metered)
 
 
 def our_path(record):
@@ -72,8 +80,8 @@ def our_path(record):
     return "/" + record["path"].lstrip("/") if is_azure else _PATHS[record["api"]]
 
 
-def proxy_config(provider_url, folder, upstreams=None, **team):
-    upstream = {"base_url": provider_url, "discover_window": False}
+def proxy_config(provider_url, folder, upstreams=None, provider=None, **team):
+    upstream = {"base_url": provider_url, "provider": provider, "discover_window": False}
     return Config.model_validate(
         {
             "listen": {"port": 0},
@@ -101,19 +109,25 @@ async def send(client, proxy, body, path):
 
 
 async def replay(records):
-    findings, provider = Findings(), await Provider().start()
-    with tempfile.TemporaryDirectory() as folder:
-        # A few recordings are background responses, which pass only where they are listed.
-        config = proxy_config(provider.url, folder, pass_through=["POST /v1/responses"])
-        async with service.running(config) as proxy, aiohttp.ClientSession() as client:
-            for record in records:
-                provider.received.clear()
-                headers = {"Content-Type": record["response_content_type"]}
-                provider.default = reply(record["response_body"].encode(), record["status"], headers)
-                sent = json.dumps(record["request"]).encode()
-                status, received, metered = await send(client, proxy, sent, our_path(record))
-                _compare(findings, record, sent, provider.received, (status, received), metered)
-    await provider.stop()
+    """Each host's recordings go through a proxy whose upstream is that provider."""
+    findings, upstream, by_provider = Findings(), await Provider().start(), defaultdict(list)
+    for record in records:
+        by_provider[dollars.provider_of(record)].append(record)
+    for provider, own_records in by_provider.items():
+        with tempfile.TemporaryDirectory() as folder:
+            # A few recordings are background responses, which pass only where they are listed.
+            config = proxy_config(
+                upstream.url, folder, provider=provider, pass_through=["POST /v1/responses"]
+            )
+            async with service.running(config) as proxy, aiohttp.ClientSession() as client:
+                for record in own_records:
+                    upstream.received.clear()
+                    headers = {"Content-Type": record["response_content_type"]}
+                    upstream.default = reply(record["response_body"].encode(), record["status"], headers)
+                    sent = json.dumps(record["request"]).encode()
+                    status, received, metered = await send(client, proxy, sent, our_path(record))
+                    _compare(findings, record, sent, upstream.received, (status, received), metered)
+    await upstream.stop()
     return findings
 
 
@@ -121,7 +135,10 @@ def _compare(findings, record, sent, forwarded, answer, metered):
     name = f"{record['id']} {record['api']} {record['host']} {record['model']}"
     asked_for_usage = bool(forwarded) and forwarded[0].raw != sent
     options = {"stream_options": None}
-    if not forwarded or (asked_for_usage and forwarded[0].body | options != record["request"] | options):
+    expected = record["request"] | options
+    if asked_for_usage and "max_tokens" in forwarded[0].body:  # some hosts read a cap under this name alone
+        expected.setdefault("max_tokens", expected.get("max_completion_tokens"))
+    if not forwarded or (asked_for_usage and forwarded[0].body | options != expected):
         findings.changed_requests.append(name)
     recorded = record["response_body"].encode()
     if answer != (record["status"], recorded):
@@ -153,20 +170,34 @@ def _usage_difference(billed, metered):
 
 
 def main():
+    from bench import clouds, media  # they build on this module
+
     os.environ.setdefault("HF_HUB_OFFLINE", "1")  # no charge depends on open models' tokenizers
     logging.disable(logging.WARNING)
     findings = asyncio.run(replay(recordings.load()))
     if not findings.records:
         sys.exit(f"No recordings in {recordings.FOLDER}. Set TOKENWEIR_RECORDINGS to their folder.")
     report(findings)
-    sys.exit(not findings.passes)
+    passes = findings.passes
+    if records := clouds.load():
+        print("\nBedrock's and Vertex's own APIs")
+        report(findings := asyncio.run(clouds.replay_all(records)))
+        passes &= findings.passes
+    if records := media.load():
+        print("\nImages, audio, rerank and realtime")
+        media.report(results := asyncio.run(media.replay(records)))
+        passes &= media.passes(results)
+    sys.exit(not passes)
 
 
 def report(findings):
     print(f"{findings.records} recordings: {dict(findings.outcomes)}")
     print(f"Tokens equal the bill for {findings.matching_share:.2%} of the {findings.with_usage} with usage.")
     for title, names in (
-        ("Requests that changed, apart from stream_options", findings.changed_requests),
+        (
+            "Requests that changed, apart from stream_options and a second name for the cap",
+            findings.changed_requests,
+        ),
         ("Replies that changed", findings.changed_replies),
         (
             "Streams whose usage event was withheld, because only the proxy asked for it",
@@ -176,6 +207,26 @@ def report(findings):
         ("Usage that differs", findings.wrong_usage),
     ):
         print(f"{title}: {len(names)}", *names, sep="\n  ")
+    _report_dollars(findings)
+
+
+def _report_dollars(findings):
+    by_kind = defaultdict(list)
+    for verdict in findings.verdicts.values():
+        by_kind[verdict.kind].append(verdict)
+    print(f"Dollars:\n{'calls':>7} {'charged':>12} {'reference':>12}")
+    for kind in sorted(by_kind, key=lambda kind: (kind not in dollars.AGREEMENTS, -len(by_kind[kind]))):
+        charged_usd = sum(verdict.charged_usd for verdict in by_kind[kind])
+        reference_usd = sum(verdict.reference_usd for verdict in by_kind[kind])
+        amounts = (
+            f"{'-':>12} {'-':>12}"
+            if kind == dollars.UNPRICED
+            else f"{charged_usd:12.6f} {reference_usd:12.6f}"
+        )
+        print(f"{len(by_kind[kind]):7} {amounts}  {'differs: ' * (kind not in dollars.AGREEMENTS)}{kind}")
+    print(f"Charges that differ for no known reason: {len(findings.wrong_dollars)}")
+    for name, verdict in findings.wrong_dollars.items():
+        print(f"  {name}: ${verdict.charged_usd:f}, against ${verdict.reference_usd:f}")
 
 
 if __name__ == "__main__":

@@ -1,3 +1,4 @@
+import gc
 import subprocess
 import sys
 import tracemalloc
@@ -199,6 +200,7 @@ def test_invented_names_leave_memory_level(monkeypatch):
             name = f"claude-opus-4-6-{number}" + "x" * 5000
             usage = Usage(1, price_context=(("speed", name),))
             models.cost_nano_usd(models.model(name, "anthropic"), usage, AT, name + "y")
+        gc.collect()  # empties the interpreter's free lists
         return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()

@@ -244,7 +244,7 @@ def test_vertexs_embedding_models(name, limit, expected):
         ("gemini-3.5-flash", "vertex", "ON_DEMAND_OFFPEAK", "1.5 9"),
         ("gemini-3.5-flash", "vertex", "PROVISIONED_THROUGHPUT", "1.5 9"),
         ("gemini-3.5-flash", "belgium", "ON_DEMAND_PRIORITY", "2.97 17.82"),
-        ("gemini-3.5-flash", "studio", "priority", "1.5 9"),
+        ("gemini-3.5-flash", "studio", "priority", "2.7 16.2"),
         ("gemini-3.1-flash-image", "vertex", "ON_DEMAND_OFFPEAK", "0.25 1.5"),
         ("gemini-2.5-pro", "vertex", "ON_DEMAND_PRIORITY", "2.25 18"),
         # genai-prices has this model's tiers, so no factor comes on top of them.

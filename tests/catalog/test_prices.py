@@ -104,11 +104,12 @@ def test_every_listed_price(provider):
                 assert cost <= round(held) + rates.request_nano_usd, (listing.id, at, usage)
 
 
-def test_a_reseller_takes_the_makers_price_as_genai_prices_does():
+@pytest.mark.parametrize(("host", "listed_by"), [("together", "azure"), ("azure", "openai")])
+def test_of_the_resellers_only_azure_has_openais_tiers(host, listed_by):
     usage = Usage(1000, 0, 0, 100, price_context=(("service_tier", "priority"),))
-    azure = next(provider for provider in providers if provider.id == "azure")
-    schedule = PriceLists({}).find(Host("azure"), parse_name("gpt-4o")).schedule
-    assert schedule.cost_nano_usd(usage, AT) == their_nano_usd(azure, schedule.listing, usage, AT)
+    provider = next(provider for provider in providers if provider.id == listed_by)
+    schedule = PriceLists({}).find(Host(host), parse_name("gpt-4o")).schedule
+    assert schedule.cost_nano_usd(usage, AT) == their_nano_usd(provider, schedule.listing, usage, AT)
 
 
 def test_every_provider_that_a_file_may_name_has_a_list():

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from bench import clouds, recordings, replay
+from bench import clouds, dollars, recordings, replay
 from tests.support.provider import reply
 from tokenweir.service import main as service
 
@@ -37,12 +37,33 @@ async def test_every_recording_passes_unchanged_and_is_charged_its_bill():
     findings = await replay.replay(recordings.load())
     assert findings.changed_requests == findings.changed_replies == findings.free_calls == []
     assert findings.matching_share >= replay.LEAST_MATCHING_SHARE, findings.wrong_usage
+    assert findings.wrong_dollars == {}
+    assert {dollars.STATED, dollars.CALCULATED} <= {verdict.kind for verdict in findings.verdicts.values()}
 
 
 async def test_every_recording_of_a_cloud_passes_unchanged_and_is_charged_its_bill():
     findings = await clouds.replay_all(clouds.load())
     assert findings.changed_requests == findings.changed_replies == findings.free_calls == []
     assert findings.matching_share >= clouds.LEAST_MATCHING_SHARE, findings.wrong_usage
+    assert findings.wrong_dollars == {}
+
+
+@pytest.mark.parametrize(
+    "marker", ['"cost_in_usd_ticks"', '"web_search_call"', '"advisor_message"', '"usage"']
+)
+async def test_a_charge_that_is_a_little_off_has_no_reason(provider, client, tmp_path, marker):
+    record = next(each for each in recordings.load() if marker in each["response_body"] and each["usage"])
+    provider.default = reply(
+        record["response_body"].encode(), 200, {"Content-Type": record["response_content_type"]}
+    )
+    config = replay.proxy_config(provider.url, tmp_path, provider=dollars.provider_of(record))
+    async with service.running(config) as proxy:
+        _, _, metered = await replay.send(
+            client, proxy, json.dumps(record["request"]), replay.our_path(record)
+        )
+    off = metered.spend._replace(cost_nano_usd=metered.spend.cost_nano_usd + 10)
+    assert dollars.judge(record, metered).kind != dollars.WRONG
+    assert dollars.judge(record, metered._replace(spend=off)).kind == dollars.WRONG
 
 
 def test_counts_on_converse_are_close_for_claude_and_called_estimates_for_all():

@@ -1,11 +1,17 @@
 """Usage in Gemini's replies and streams."""
 
+from typing import Any
+
 from tokenweir.apis.fields import as_list, as_object, as_text, count_in, tier_context
 from tokenweir.apis.reply import Reply
 from tokenweir.catalog import parse_generation
 from tokenweir.jsoncodec import compact
 from tokenweir.prompt import Json
 from tokenweir.usage import MAPS_SEARCH, Usage
+
+# Google's generated clients ask for enums as numbers.
+_MODALITIES = {2: "IMAGE", 3: "VIDEO", 4: "AUDIO", 5: "DOCUMENT"}
+_TRAFFIC_TYPES = {3: "ON_DEMAND_PRIORITY", 4: "ON_DEMAND_FLEX"}
 
 
 class GeminiReply(Reply):
@@ -72,7 +78,7 @@ def _read_usage(metadata: Json) -> Usage | None:
         _by_modality(metadata, "cacheTokensDetails"),
         _by_modality(metadata, "candidatesTokensDetails"),
     )
-    tier = as_text(metadata.get("serviceTier") or metadata.get("trafficType"))  # the latter on Vertex
+    tier = as_text(metadata.get("serviceTier")) or _enum_name(metadata.get("trafficType"), _TRAFFIC_TYPES)
     return Usage(
         uncached_input_tokens=input_tokens - cached_tokens,
         cache_read_tokens=cached_tokens,
@@ -95,6 +101,10 @@ def _by_modality(metadata: Json, *fields: str) -> dict[str, int]:
     tokens: dict[str, int] = {}
     for field in fields:
         for detail in map(as_object, as_list(metadata.get(field))):
-            modality = as_text(detail.get("modality")).replace("DOCUMENT", "IMAGE")
+            modality = _enum_name(detail.get("modality"), _MODALITIES).replace("DOCUMENT", "IMAGE")
             tokens[modality] = tokens.get(modality, 0) + count_in(detail, "tokenCount")
     return tokens
+
+
+def _enum_name(value: Any, names: dict[int, str]) -> str:
+    return names.get(value, "") if type(value) is int else as_text(value)

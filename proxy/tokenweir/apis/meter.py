@@ -76,11 +76,10 @@ class ReplyMeter:
     def final_usage(self) -> Usage | None:
         """The usage that the provider reported as its last word, unless it leaves out output that we saw."""
         usage = self.reply.usage
-        if usage is None or not self.reply.usage_is_final:
-            return None
-        return (
-            usage if usage.output_tokens or usage.stated_nano_usd is not None or not self.has_output else None
-        )
+        if usage and usage.stated_nano_usd is not None:  # a host that fails midway still states its bill
+            return usage if self.reply.usage_is_final or self.reply.error else None
+        is_whole = usage and self.reply.usage_is_final and (usage.output_tokens or not self.has_output)
+        return usage if is_whole else None
 
     @property
     def damage(self) -> Refusal | None:

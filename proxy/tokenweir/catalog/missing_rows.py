@@ -11,9 +11,12 @@ from genai_prices.types import ClauseRegex, ModelInfo, ModelPrice, PriceVariant
 
 from tokenweir.catalog.generation import Generation
 from tokenweir.catalog.names import ModelName
+from tokenweir.catalog.schedule import price_sets
 from tokenweir.usage import MAPS_SEARCH, PREVIEW_SEARCH
 
 SOURCE = "LiteLLM's table"
+# The list has only some of these, and the rest must not be taken for the paid model of the same name.
+FREE = ModelInfo(id="free", match=ClauseRegex(":free$"), prices=ModelPrice())
 
 _GPT_IMAGE_2 = ModelPrice(
     input_mtok=Decimal(5),
@@ -55,8 +58,11 @@ def with_search_fees(row: ModelInfo, generation: Generation) -> ModelInfo:
     for pattern, fee in _SEARCHES_ALWAYS.items():
         if re.match(pattern, row.id) and isinstance(row.prices, ModelPrice):
             return replace(row, prices=ModelPrice(**{"requests_kcount": fee} | vars(row.prices)))
-    if generation.family == "openai" and generation.line == "gpt" and generation.is_at_least(4):
-        variant = None if generation.is_at_least(5) else _PREVIEW_WITHOUT_REASONING
-    else:
-        variant = _MAPS_BEFORE_GEMINI_3 if generation.family == "gemini" and generation.is_before(3) else None
+    if not price_sets(row)[-1].web_searches_kcount:  # it cannot search
+        return row
+    variant = None
+    if generation.family == "openai" and generation.line.startswith("gpt") and generation.is_before(5):
+        variant = _PREVIEW_WITHOUT_REASONING
+    elif generation.family == "gemini" and generation.is_before(3):
+        variant = _MAPS_BEFORE_GEMINI_3
     return replace(row, price_variants=[*(row.price_variants or ()), variant]) if variant else row

@@ -61,6 +61,8 @@ class PriceLists:
             return None
         if host.is_vertex and (listing := cloud_prices.vertex_listing(parsed)):
             return _own_row(listing, cloud_prices.GOOGLE_SOURCE, host_factors.discount_factors(host))
+        if host.provider == "openrouter" and parsed.forms[0].endswith(":free"):
+            return _own_row(missing_rows.FREE, "OpenRouter's free variants", ())
         sellers = _sellers(host, parsed)
         for edition, source in self._editions:
             by_id = {provider.id: provider for provider in edition}

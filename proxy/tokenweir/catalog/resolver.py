@@ -24,6 +24,8 @@ Facts = dict[str, tuple[Any, str]]  # a field of `Model` -> its value and where 
 
 _LIMITS = ("context_window", "max_input_tokens", "max_output_tokens")
 _CONFIGURABLE = ("tokenizer", "margin_percent", "reasoning", *_LIMITS)
+# Replies use these for later models: Azure's for every GPT-4 Turbo, and OpenAI's for `davinci-002`.
+_SHORTENED_NAMES = ("gpt-4", "babbage", "davinci")
 _FROM_NAME = "the model's family"
 
 
@@ -115,8 +117,9 @@ class ModelResolver:
             return None
         if requested.fine_tuned and not replied.fine_tuned:
             return None
-        if replied.base_name == "gpt-4" and requested.base_name.startswith("gpt-4-"):
-            return None  # Azure calls every version of GPT-4 Turbo just that
+        untagged = replied.base_name.partition(":")[0]
+        if untagged in _SHORTENED_NAMES and requested.base_name.startswith(f"{untagged}-"):
+            return None
         listed = self._price_lists.find(host, replied)
         if own := first_set(self._entries.matching(replied), "usd_per_million_tokens"):
             return token_schedule(own[0], "configured", replied, host, listed.schedule if listed else None)

@@ -93,3 +93,9 @@ def test_pass_through_that_takes_an_allowed_route_past_the_budgets():
 def test_automatic_cache_marks_in_observe_mode():
     [warning] = warnings(team_defaults={"prompt_cache": "auto", "mode": "observe"})
     assert warning.startswith("team_defaults.prompt_cache: adds no marks")
+
+
+def test_an_override_under_another_spelling_of_a_model():
+    budget = {"usd": 900, "per": "day", "each": "model", "overrides": {"gpt-5": 5, "GPT-4o-2024-08-06": 5}}
+    [warning] = warnings(team_defaults={"models": "gpt-4o", "budgets": budget})
+    assert "counts GPT-4o-2024-08-06 as gpt-4o." in warning

@@ -162,6 +162,7 @@ def _teams(config: Config, router: Router, at: datetime) -> Iterator[_Warning]:
                 usable[team.models] = _usable_models(team.models, config, router)
             texts = [
                 *_only_sessions(budgets),
+                *_misnamed_models(budgets, router),
                 *_unpriced(budgets, usable[team.models]),
                 *_crowded(team, budgets, usable[team.models], at),
             ]
@@ -202,6 +203,14 @@ def _only_sessions(budgets: Sequence[Budget]) -> Iterator[str]:
             "has no budget but for each session, and callers choose their session ids, so nothing limits its "
             "spend. Add a budget for the whole team."
         )
+
+
+def _misnamed_models(budgets: Sequence[Budget], router: Router) -> Iterator[str]:
+    for budget in budgets:
+        for name in budget.overrides if budget.each == "model" else ():
+            members = [model.ledger_name for model in router.usual_models(name)]
+            if members and name not in members:
+                yield f"{budget.label} counts {name} as {members[0]}. Write that name in its overrides."
 
 
 def _unpriced(budgets: Sequence[Budget], models: Sequence[Model]) -> Iterator[str]:

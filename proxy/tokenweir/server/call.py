@@ -10,8 +10,8 @@ from aiohttp import web
 
 from tokenweir.apis.routes import Route
 from tokenweir.auth.authenticator import NOBODY, Principal
-from tokenweir.budgets.admission import Hold
 from tokenweir.budgets.demand import Caller, Remaining
+from tokenweir.budgets.hold import Hold
 from tokenweir.config import Limits, UpstreamApi, Vendor
 from tokenweir.conversations.diagnosis import CacheMiss
 from tokenweir.errors import Refusal

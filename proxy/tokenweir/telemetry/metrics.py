@@ -9,7 +9,7 @@ from typing import NamedTuple
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from tokenweir.budgets.balances import BudgetStatus
+from tokenweir.budgets.status import BudgetStatus
 from tokenweir.config import Config
 from tokenweir.history.entries import LAPSED
 from tokenweir.money import NANO_PER_USD

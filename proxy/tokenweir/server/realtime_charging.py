@@ -11,7 +11,7 @@ from tokenweir.apis.fields import as_object, as_text
 from tokenweir.apis.media.base import Expected
 from tokenweir.apis.media.realtime import LEAST_RESPONSE, SessionMeter
 from tokenweir.apis.media.realtime_audio import Billable
-from tokenweir.budgets.admission import Hold
+from tokenweir.budgets.hold import Hold
 from tokenweir.catalog import Model
 from tokenweir.errors import Code, Refusal
 from tokenweir.planning.plan import Plan

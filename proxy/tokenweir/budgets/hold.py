@@ -15,11 +15,6 @@ _RENEWALS_PER_TURN = 20  # an estimate counts text, and calls should not wait fo
 class Hold:
     """Budget that is set aside for one call on one target. Whoever reserves it must close it."""
 
-    __slots__ = (
-        "_answer", "_charge", "_settle", "admission", "estimate", "estimate_at", "opened_at", "remaining",
-        "reservation", "settlement",
-    )  # fmt: skip
-
     def __init__(
         self,
         admission: Admission,

@@ -90,6 +90,11 @@ CASES = {
         [calls(1000, "gpt-4o", read=9000)],
         {"model_mix": "12.35"},
     ),
+    "a dearer model, which also writes more": (
+        [calls(1000)],
+        [calls(1000, "opus", output=300)],
+        {"model_mix": "10", "output_size": "1"},
+    ),
     "a model that had no price": ([calls(1000, "unpriced")], [calls(1000)], {"model_mix": "1.5"}),
     "longer input at the same hit rate": (
         [calls(1000, read=9000)],

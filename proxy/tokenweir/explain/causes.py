@@ -155,14 +155,19 @@ def _split(pairs: Sequence[_Pair]) -> Mapping[str, Decimal]:
     # Input that changed both its model and its kind, such as a cached prompt that is now uncached elsewhere.
     switched_input = _switched(models, _INPUT)
     dearer_model = _dearer_model_cost(switched_input)
-    return {
+    causes = dict.fromkeys(CAUSES, _ZERO) | {
         "calls": calls,
         "model_mix": model_mix + dearer_model,
         "cache": cache + _move(switched_input) - dearer_model,
-        "input_size": sum((model.changes[kind].cost for model in models for kind in _INPUT), _ZERO),
-        "output_size": sum((model.changes[_OUTPUT].cost for model in models), _ZERO),
-        "other": sum((model.rate_change_cost for model in models), _ZERO),
     }
+    for model in models:
+        premium = _premium_share(model, models)
+        for cause, kinds in (("input_size", _INPUT), ("output_size", [_OUTPUT])):
+            cost = sum((model.changes[kind].cost for kind in kinds), _ZERO)
+            causes[cause] += cost * (1 - premium)
+            causes["model_mix"] += cost * premium
+        causes["other"] += model.rate_change_cost
+    return causes
 
 
 def _add_calls(pairs: Sequence[_Pair], before_calls: Decimal, after_calls: Decimal) -> Decimal:
@@ -210,6 +215,7 @@ class _ModelChange:
 
     def __init__(self, before: _Bill, after: _Bill) -> None:
         self.gained_calls = after.calls - before.calls
+        self.has_mostly_moved = 2 * abs(self.gained_calls) > max(before.calls, after.calls)
         self.changes: list[_Change] = []
         for kind in _KINDS:
             larger = max(before, after, key=lambda bill: bill.quantities[kind])
@@ -217,9 +223,22 @@ class _ModelChange:
         self.rate_change_cost = after.cost - before.cost - sum((c.cost for c in self.changes), _ZERO)
         # If all of the model's input was cached, its rate for uncached input has to be inferred.
         rates = (self.changes[kind].rate * 100 / USUAL_RATE_PERCENT[kind] for kind in _INPUT)
-        uncached_rate = next(filter(None, rates), _ZERO)
+        self.uncached_rate = next(filter(None, rates), _ZERO)
         for change in self.changes:
-            change.uncached_rate = uncached_rate
+            change.uncached_rate = self.uncached_rate
+
+
+def _premium_share(model: _ModelChange, models: Sequence[_ModelChange]) -> Decimal:
+    """The share of a model's price that is above that of the models which most of its calls left or joined.
+
+    Calls that both moved and grew would have grown for less on the cheaper model.
+    """
+    if not (model.has_mostly_moved and model.uncached_rate):
+        return _ZERO
+    others = [each for each in models if each.gained_calls * model.gained_calls < 0]
+    calls = sum((each.gained_calls for each in others), _ZERO)
+    rate = sum((each.uncached_rate * each.gained_calls / calls for each in others), _ZERO)
+    return max(_ZERO, 1 - rate / model.uncached_rate)
 
 
 def _switched(models: Iterable[_ModelChange], kinds: Sequence[int]) -> list[_Change]:

@@ -159,14 +159,14 @@ def _scope(explanation: Explanation, group: Group) -> str:
     if any(row.team not in teams for row in everything):
         parts.append(f"in team {_dearest(rows, 'team')}")
     if sum(row.team in teams for row in everything) > len(rows):
-        parts.append(f"for {_dearest(rows, 'model')}")
+        parts.append(f"on {_dearest(rows, 'model')}")
     return "".join(f"{part}, " for part in parts)
 
 
 def _dearest(rows: _Rows, field: str) -> str:
-    others = len({getattr(row, field) for row in rows}) - 1
-    name: str = getattr(max(rows, key=lambda row: row.cost_nano_usd), field)
-    return f"{name} and {others} more" if others else name
+    dearest_first = sorted(rows, key=lambda row: -row.cost_nano_usd)
+    names: list[str] = list(dict.fromkeys(getattr(row, field) for row in dearest_first))
+    return " and ".join(names) if len(names) <= 2 else f"{names[0]} and {len(names) - 1} more"
 
 
 def _telling_movers(explanation: Explanation) -> list[Mover]:

@@ -97,4 +97,20 @@ DASHBOARD = dashboard(
             stacked=True,
         ),
     ],
+    [
+        bars(
+            "Lost to cache misses",
+            USD,
+            "Paid again for input that a cache could have served. `tokenweir savings` says what to change.",
+            "{{cause}}",
+            total("cache_miss_usd_total", "cause"),
+        ),
+        bars(
+            "Calls without a price",
+            "short",
+            "Their cost is in no figure here.",
+            "{{model}}",
+            total("unpriced_requests_total", "model"),
+        ),
+    ],
 )

@@ -5,6 +5,11 @@ from deploy.grafana.queries import JOB, SPENDER, quantile, rate
 
 LIMITED = "budget_exhausted|budget_busy|rate_limited"
 FAILED = "upstream_.*|store_unavailable|overloaded|reply_too_large|internal_error"
+BESIDE_THE_CALLS = {
+    "records lost": "history_lost_records_total",
+    "spans dropped": "spans_dropped_total",
+    "price refreshes failed": "price_refresh_failures_total",
+}
 
 
 def gauge(name: str) -> str:
@@ -83,6 +88,32 @@ DASHBOARD = dashboard(
             "short",
             "Calls for which the provider reported no usage.",
             {"{{model}}": f"60 * {rate('estimated_charges_total', 'model')}"},
+        ),
+    ],
+    [
+        graph(
+            "History",
+            "bool_yes_no",
+            "Whether each replica can write it.",
+            {"{{instance}}": gauge("history_up")},
+        ),
+        graph(
+            "Records waiting",
+            "short",
+            "In a replica's memory until the history takes them.",
+            {"{{instance}}": gauge("history_queued_records")},
+        ),
+        graph(
+            "Warnings waiting",
+            "short",
+            "Budgets' warnings that a webhook has not taken. Empty without `notify`.",
+            {"{{webhook}}": f"max by (webhook) ({gauge('warnings_waiting')})"},
+        ),
+        graph(
+            "Failures a minute beside the calls",
+            "short",
+            "None of these fails a call. A feature that is off has no line.",
+            {legend: f"60 * {rate(counter, where=JOB)}" for legend, counter in BESIDE_THE_CALLS.items()},
         ),
     ],
 )

@@ -178,3 +178,87 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: Prometheus reaches no replica.}
+
+  - name: one unpriced call alerts for an hour
+    interval: 1m
+    input_series:
+      - {series: 'tokenweir_unpriced_requests_total{team="a", model="new"}', values: 0x4 1x80}
+      - {series: 'tokenweir_unpriced_requests_total{team="a", model="priced since"}', values: 7x85}
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: TokenweirUnpricedCalls
+        exp_alerts:
+          - exp_labels: {severity: warning, model: new}
+            exp_annotations:
+              summary: Calls to new have no price, so no report or dollar budget counts their cost.
+      - {eval_time: 70m, alertname: TokenweirUnpricedCalls}
+
+  - name: refreshes and batch checks alert when they keep failing, and not when they fail once
+    interval: 5m
+    input_series:
+      - {series: 'tokenweir_price_refresh_failures_total{job="failing"}', values: 0+1x16 16x8}
+      - {series: 'tokenweir_price_refresh_failures_total{job="once"}', values: 0x12 1x12}
+      - {series: 'tokenweir_batch_checks_total{upstream="failing", outcome="failed"}', values: 0+1x16 16x8}
+      - {series: 'tokenweir_batch_checks_total{upstream="slow", outcome="failed"}', values: 0x12 1x12}
+      - {series: 'tokenweir_batch_checks_total{upstream="slow", outcome="running"}', values: 0+1x24}
+    alert_rule_test:
+      - {eval_time: 55m, alertname: TokenweirPriceRefreshFailing}
+      - eval_time: 70m
+        alertname: TokenweirPriceRefreshFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, job: failing}
+            exp_annotations:
+              summary: The price list has failed to refresh for an hour, so calls are charged at older prices.
+      - eval_time: 70m
+        alertname: TokenweirBatchChecksFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, upstream: failing}
+            exp_annotations: {summary: "A batch at failing cannot be checked, so it cannot be charged."}
+      - {eval_time: 110m, alertname: TokenweirPriceRefreshFailing}
+      - {eval_time: 110m, alertname: TokenweirBatchChecksFailing}
+
+  - name: the history alerts when it stays down or loses records, and not for a restart
+    interval: 1m
+    input_series:
+      - {series: 'tokenweir_history_up{job="down", instance="1"}', values: 1 0x19 1x20}
+      - {series: 'tokenweir_history_up{job="down", instance="2"}', values: 1x40}
+      - {series: 'tokenweir_history_lost_records_total{job="down", instance="1"}', values: 0x15 30x25}
+      - {series: 'tokenweir_history_up{job="restarted", instance="1"}', values: 1x7 0x2 1x30}
+      - {series: 'tokenweir_history_lost_records_total{job="restarted", instance="1"}', values: 0x40}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: TokenweirHistoryDown
+        exp_alerts:
+          - exp_labels: {severity: warning, job: down}
+            exp_annotations: {summary: "A replica cannot write the history, so its records wait in memory."}
+      - {eval_time: 10m, alertname: TokenweirHistoryLosingRecords}
+      - eval_time: 20m
+        alertname: TokenweirHistoryLosingRecords
+        exp_alerts:
+          - exp_labels: {severity: warning, job: down}
+            exp_annotations: {summary: The history lost about 30 records in 15 minutes.}
+      - {eval_time: 35m, alertname: TokenweirHistoryDown}
+      - {eval_time: 35m, alertname: TokenweirHistoryLosingRecords}
+
+  - name: a webhook or an issuer alerts once if it stays down
+    interval: 1m
+    input_series:
+      - {series: 'tokenweir_warnings_waiting{webhook="slack", instance="1"}', values: 2x20 0x10}
+      - {series: 'tokenweir_warnings_waiting{webhook="slack", instance="2"}', values: 2x20 0x10}
+      - {series: 'tokenweir_warnings_waiting{webhook="retried", instance="1"}', values: 0x14 1x5 0x10}
+      - {series: 'tokenweir_sign_in_issuer_up{job="down", instance="1"}', values: 0x20 1x10}
+      - {series: 'tokenweir_sign_in_issuer_up{job="down", instance="2"}', values: 1x30}
+      - {series: 'tokenweir_sign_in_issuer_up{job="one fetch failed", instance="1"}', values: 1x14 0x5 1x10}
+    alert_rule_test:
+      - eval_time: 18m
+        alertname: TokenweirWarningsUndelivered
+        exp_alerts:
+          - exp_labels: {severity: warning, webhook: slack}
+            exp_annotations: {summary: 2 warnings about budgets wait for the webhook slack.}
+      - eval_time: 18m
+        alertname: TokenweirIssuerDown
+        exp_alerts:
+          - exp_labels: {severity: warning, job: down}
+            exp_annotations: {summary: A replica cannot fetch the keys that sign-in tokens are checked with.}
+      - {eval_time: 25m, alertname: TokenweirWarningsUndelivered}
+      - {eval_time: 25m, alertname: TokenweirIssuerDown}

@@ -86,6 +86,29 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.model }} are charged by estimate."
 
+      - alert: TokenweirUnpricedCalls
+        expr: sum by (namespace, job, model) (increase(tokenweir_unpriced_requests_total[1h])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Calls to {{ $labels.model }} have no price, so no report or dollar budget counts their cost.
+
+      # A refresh or a check that fails is tried again within about five minutes.
+      - alert: TokenweirPriceRefreshFailing
+        expr: sum by (namespace, job) (increase(tokenweir_price_refresh_failures_total[15m])) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The price list has failed to refresh for an hour, so calls are charged at older prices.
+
+      - alert: TokenweirBatchChecksFailing
+        expr: |
+          sum by (namespace, job, upstream) (increase(tokenweir_batch_checks_total{outcome="failed"}[15m])) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: A batch at {{ $labels.upstream }} cannot be checked, so it cannot be charged.
+
   - name: tokenweir-health
     rules:
       - alert: TokenweirStoreDown
@@ -101,6 +124,33 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} has {{ $value }} charges on disk, though the store is up."
+
+      - alert: TokenweirHistoryDown
+        expr: min by (namespace, job) (tokenweir_history_up) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A replica cannot write the history, so its records wait in memory.
+
+      - alert: TokenweirHistoryLosingRecords
+        expr: sum by (namespace, job) (increase(tokenweir_history_lost_records_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The history lost about {{ $value | printf "%.0f" }} records in 15 minutes.
+
+      - alert: TokenweirWarningsUndelivered
+        expr: max by (namespace, job, webhook) (tokenweir_warnings_waiting) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} warnings about budgets wait for the webhook {{ $labels.webhook }}."
+
+      - alert: TokenweirIssuerDown
+        expr: min by (namespace, job) (tokenweir_sign_in_issuer_up) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A replica cannot fetch the keys that sign-in tokens are checked with.
 
       - alert: TokenweirCallsFailing
         expr: |

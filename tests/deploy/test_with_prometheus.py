@@ -17,7 +17,7 @@ from tests.support.proxy import CALL_USD, CLAUDE_HELLO, HELLO, conversation
 MONTHLY = [{"usd": 100, "per": "month"}]
 TEAMS = {
     "search": {"budgets": MONTHLY, "max_input_tokens": 300},
-    "support": {"budgets": [{"tokens": 1_000_000, "per": "total"}]},
+    "support": {"budgets": [{"tokens": 1_000_000, "per": "total"}], "allow_routes": ["batches"]},
     "trial": {"mode": "observe", "max_input_tokens": 300},
     "tight": {"budgets": [{"usd": "0.015", "per": "total"}], "budget_wait_seconds": 60},
     "newcomer": {"budgets": MONTHLY},
@@ -28,15 +28,20 @@ SETTINGS = {
     "organizations": {"acme": {"teams": ["search", "support"], "budgets": MONTHLY}},
     "models": {"gpt-4o-mini": {"targets": ["openai"]}},  # only targets have an availability
 }
+# These stay at zero while all is well.
+QUIET_PANELS = ("Streams in flight", "Calls waiting", "Spooled charges", "Records waiting", "records lost")
 LONG = HELLO | {"messages": conversation(20)}
 
 # increase() extrapolates by up to one scrape, so after this many it is within the tolerance.
 SCRAPES, TOLERANCE = 15, 0.09
 
 
-async def test_dashboards_and_rules_show_what_happened(serve, provider, client, tmp_path):
+async def test_dashboards_and_rules_show_what_happened(
+    serve, provider, providers, client, tmp_path, monkeypatch
+):
+    settings = SETTINGS | failing_beside_the_calls(providers.east, monkeypatch)
     with redis_servers.standalone(tmp_path) as redis:
-        first, second = [await serve(store_url=redis.url, **SETTINGS) for _ in range(2)]
+        first, second = [await serve(store_url=redis.url, **settings) for _ in range(2)]
         async with scraping([first.admin_url, second.admin_url], tmp_path, client) as prometheus:
             await call(first, "newcomer")
             await check_gauges_of_an_idle_replica(prometheus, second)
@@ -57,6 +62,25 @@ async def test_dashboards_and_rules_show_what_happened(serve, provider, client, 
                 await prometheus.reaches('ALERTS{alertname="TokenweirStoreDown"}')
 
 
+def failing_beside_the_calls(server, monkeypatch):
+    """Settings under which the collector, the price list, the webhook and the issuer all refuse."""
+    server.default = reply({}, 400)
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", server.url)
+    return {
+        "telemetry": {"spans": True},
+        "prices": {"refresh": "1s", "url": server.url},
+        "notify": [{"url": server.url, "at": [1], "teams": ["tight"]}],
+        "identity": {
+            "jwt": {
+                "issuer": server.url,
+                "audience": "tokenweir",
+                "jwks_url": server.url,
+                "team_claim": "groups",
+            }
+        },
+    }
+
+
 async def call(replica, team, body=HELLO, status=200, **options):
     answer = await replica.post(body, key=f"key-of-{team}", **options)
     assert answer.status == status, answer.raw
@@ -72,6 +96,17 @@ async def send_mixed_traffic(replica, provider):
     provider.then(reply(chat_reply(cached)), reply(chat_reply(None)), reply({"error": {}}, 500))
     for status in (200, 200, 500):
         await call(replica, "support", status=status)
+    await call(replica, "trial", HELLO | {"model": "in-house"})
+    messages = conversation(60)
+    for cached_tokens in (0, 2944, 0):
+        usage = {"prompt_tokens": 3300, "prompt_tokens_details": {"cached_tokens": cached_tokens}}
+        provider.then(reply(chat_reply(CHAT_USAGE | usage | {"total_tokens": 3320})))
+        messages = [
+            *messages,
+            {"role": "assistant", "content": "Hello."},
+            {"role": "user", "content": "More"},
+        ]
+        await call(replica, "support", HELLO | {"messages": messages})
     await call(replica, "tight", HELLO | {"n": 100}, 429)
 
 
@@ -100,7 +135,7 @@ async def check_every_panel_has_data(prometheus):
             assert found, panel["title"]
             named = set(re.findall(r"\{\{(\w+)\}\}", target["legendFormat"]))
             assert all(named <= labels.keys() for labels, _ in found), panel["title"]
-            if panel["title"] not in ("Streams in flight", "Calls waiting", "Spooled charges"):
+            if not {panel["title"], target["legendFormat"]} & set(QUIET_PANELS):
                 assert any(value for _, value in found), panel["title"]
 
 
@@ -108,7 +143,7 @@ async def check_every_variable_has_choices(prometheus):
     expected = {
         "job": {"tokenweir"},
         "team": set(TEAMS),
-        "model": {"gpt-4o", "gpt-4o-mini", "claude-sonnet-4-5"},
+        "model": {"gpt-4o", "gpt-4o-mini", "claude-sonnet-4-5", "other"},
     }
     for board in dashboards():
         choices = {}
@@ -122,6 +157,8 @@ async def check_every_variable_has_choices(prometheus):
 async def check_every_rule_has_data(prometheus):
     """With `bool`, comparisons drop no series, so a quiet alert too must find and join its inputs."""
     for rule in rules():
+        if rule.get("alert") == "TokenweirBatchChecksFailing":  # its series begins with a batch's first check
+            continue
         query = re.sub(r"(?<=\s)(>=|==|>|<)(?=\s)", r"\1 bool", rule["expr"]).replace(" offset 1d", "")
         assert await prometheus.series(query.replace("unless", "and")), rule
     groups = (await prometheus.get("rules"))["groups"]
@@ -137,7 +174,8 @@ async def usage(replica, **query):
 async def check_spend_against_the_ledger(prometheus, replica):
     for label in ("team", "model"):
         ledger = await usage(replica, by=label)
-        spend = {row[label]: float(row["cost_usd"]) for row in ledger["rows"]}
+        # A model that nothing knows has no label of its own.
+        spend = {row[label].replace("in-house", "other"): float(row["cost_usd"]) for row in ledger["rows"]}
         assert await prometheus.panel(f"Spend by {label}") == pytest.approx(spend, rel=TOLERANCE)
     total = float(ledger["total"]["cost_usd"])
     assert await prometheus.panel("Spend") == pytest.approx({"": total}, rel=TOLERANCE)
@@ -147,7 +185,9 @@ async def check_spend_against_the_ledger(prometheus, replica):
     assert await prometheus.panel("Spend", team="newcomer", model="gpt-4o-mini") == {}
     price = await prometheus.panel("Dollars per million tokens", team="newcomer")
     assert price == pytest.approx({"gpt-4o": float(CALL_USD) / 120 * 1e6}, rel=TOLERANCE)
-    assert await prometheus.panel("Cache savings") == pytest.approx({"": 2 * 80 * 1.25e-6}, rel=TOLERANCE)
+    assert await prometheus.panel("Cache savings") == pytest.approx(
+        {"": 2 * (80 + 2944) * 1.25e-6}, rel=TOLERANCE
+    )
 
 
 async def check_budget_panels(prometheus, replica):
@@ -180,4 +220,7 @@ async def check_exposition(replica):
     documented = re.findall(
         r"^\| `(\w+)` \| (?:counter|gauge|histogram) ", (ROOT / "docs/metrics.md").read_text(), re.M
     )
-    assert set(documented) == set(re.findall(r"^# TYPE tokenweir_(\w+) ", text, re.M))
+    exposed = set(re.findall(r"^# TYPE tokenweir_(\w+) ", text, re.M))
+    assert set(documented) <= exposed
+    pages = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+    assert {name for name in exposed if not re.search(rf"`(tokenweir_)?{name}\b", pages)} == set()

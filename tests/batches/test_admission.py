@@ -38,7 +38,7 @@ def error_of(reply):
 @pytest.mark.parametrize("vendor", ["anthropic", "gemini"])
 async def test_batches_are_off_by_default_and_need_the_proxys_key(start_proxy, provider, vendor):
     off, keyless = await start_proxy(), await start_proxy(team=BATCH_TEAM, upstream={"api_key": None})
-    assert off.handle.gateway.batches is None
+    assert off.handle.gateway.services.batches is None
     for proxy, remedy in ((off, b"allow_routes"), (keyless, b"api_key")):
         for refused in (await submit(proxy, vendor), await upload(proxy, lines(items("openai")))):
             assert (error_of(refused), remedy in refused.raw) == ("route_not_allowed", True)

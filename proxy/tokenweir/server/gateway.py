@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from tokenweir.auth.authenticator import Authenticator
 from tokenweir.auth.issued_keys import IssuedKeys
@@ -19,8 +18,7 @@ from tokenweir.planning.planner import Planner
 from tokenweir.planning.targets import Router
 from tokenweir.runtime.offload import Offload
 from tokenweir.runtime.tasks import Tasks
-from tokenweir.samples import Sample
-from tokenweir.server.batches import has_batches
+from tokenweir.server.optional_services import OptionalServices
 from tokenweir.server.recent import Recent
 from tokenweir.server.reply_memory import ReplyMemory
 from tokenweir.server.request_body import RequestBodies
@@ -33,12 +31,6 @@ from tokenweir.upstreams.client import UpstreamClient
 from tokenweir.upstreams.connections import Connections
 from tokenweir.upstreams.discovery import discover_windows
 from tokenweir.upstreams.health import TargetHealth
-
-if TYPE_CHECKING:
-    from tokenweir.auth.sign_in import SignIn
-    from tokenweir.notify.notifier import Notifier
-    from tokenweir.server.batches.service import Batches
-    from tokenweir.server.price_refresh import PriceRefresh
 
 _REFRESH_SECONDS = 30
 
@@ -85,11 +77,8 @@ class Gateway:
         self.calls = Tasks()
         self.streams_in_flight = 0
         self.is_draining = False
-        self.batches: Batches | None = None  # once a team may submit any
+        self.services = OptionalServices()
         self._background = Tasks()
-        self._sign_in: SignIn | None = None
-        self._notifier: Notifier | None = None
-        self._price_refresh: PriceRefresh | None = None
 
     async def start(self) -> None:
         """Raises ConfigError for a store or a certificate that can never work."""
@@ -100,10 +89,8 @@ class Gateway:
         except BaseException:
             await self.close()
             raise
-        self._configure_warnings(self._first_config)
-        self._configure_price_refresh()
         self.budgets.lapses.listener = self._record_lapses
-        self._start_batches()
+        self.services.configure(self)
         await self._refresh_upstreams()
         self._background.spawn(self._keep_refreshing())
 
@@ -117,30 +104,17 @@ class Gateway:
             if upstream in config.upstreams and learned.context_window:
                 self.setup.planner.catalog.learn_window(upstream, name, learned.context_window)
         self.budgets.reconfigure(config)
-        self._configure_warnings(config)
-        self._configure_price_refresh()
-        self._start_batches()
+        self.services.configure(self)
         await self._refresh_upstreams()
 
     async def close(self) -> None:
         await self.calls.finish(0)
         await self._background.finish(0)
-        if self.batches:
-            await self.batches.close()
-        if self._sign_in:
-            await self._sign_in.keys.close()
+        await self.services.close()
         self.records.flush()
-        if self._notifier:
-            await self._notifier.close()
-        if self._price_refresh:
-            await self._price_refresh.close()
         await self.budgets.close()
         await self.offload.close()
         await self._connections.close()
-
-    def _record_lapses(self, lapses: list[Lapse]) -> None:
-        for lapse in lapses:
-            self.records.add(record_of_lapse(lapse, self.setup.config))
 
     def load(self) -> Load:
         store = self.budgets.store
@@ -150,13 +124,8 @@ class Gateway:
             store.spool.charges,
             store.is_up,
             failing_targets=frozenset((target.upstream, target.entry) for target in self.health.failing),
-            samples=self.samples(),
+            samples=self.services.samples(),
         )
-
-    def samples(self) -> tuple[Sample, ...]:
-        """The series of this process's background work."""
-        parts = (self._sign_in, self._notifier, self._price_refresh, self.batches)
-        return tuple(sample for part in parts if part for sample in part.samples())
 
     def release(self, call: object, team: str) -> None:
         """Gives back all that a finished call still has of what is shared."""
@@ -169,6 +138,10 @@ class Gateway:
         self.request_bodies.release(call, team)
         self.reply_memory.release(call, team)
 
+    def _record_lapses(self, lapses: list[Lapse]) -> None:
+        for lapse in lapses:
+            self.records.add(record_of_lapse(lapse, self.setup.config))
+
     async def _prepare(self, config: Config, counters: Counters | None) -> Setup:
         planner = await asyncio.to_thread(_load_planner, config, counters)
         clients = {
@@ -176,44 +149,12 @@ class Gateway:
             for name, upstream in config.upstreams.items()
         }
         issued_keys = IssuedKeys(self.budgets.keys, config)
-        self._sign_in = self._sign_in_for(config)
-        return Setup(config, planner, issued_keys, Authenticator(config, issued_keys, self._sign_in), clients)
-
-    def _configure_warnings(self, config: Config) -> None:
-        if config.notify and not self._notifier:
-            from tokenweir.notify.notifier import Notifier
-
-            self._notifier = Notifier(self.budgets)
-        if self._notifier:
-            self._notifier.reconfigure(config)
-
-    def _configure_price_refresh(self) -> None:
-        settings = self.setup.config.prices
-        if settings.refresh and not self._price_refresh:
-            from tokenweir.server.price_refresh import PriceRefresh
-
-            self._price_refresh = PriceRefresh()
-        if self._price_refresh:
-            self._price_refresh.configure(settings, self.setup.planner.catalog)
-
-    def _sign_in_for(self, config: Config) -> "SignIn | None":
-        """A reload keeps the issuer's keys, in case the issuer is down just now."""
-        if (settings := config.identity.jwt) is None:
-            return None
-        from tokenweir.auth.sign_in import SignIn
-
-        return SignIn(settings, self._sign_in)
-
-    def _start_batches(self) -> None:
-        if self.batches is None and has_batches(self.setup.config):
-            from tokenweir.server.batches.service import Batches
-
-            self.batches = Batches(self)
-            self.batches.start()
+        authenticator = Authenticator(config, issued_keys, self.services.renew_sign_in(config))
+        return Setup(config, planner, issued_keys, authenticator, clients)
 
     async def _refresh_upstreams(self) -> None:
-        if self._sign_in:
-            self._sign_in.keys.refresh_if_stale()
+        if self.services.sign_in:
+            self.services.sign_in.keys.refresh_if_stale()
         for client in self.setup.clients.values():
             client.refresh_credentials()
         await self._discover_windows()

@@ -24,12 +24,8 @@ async def run_call(call: Call) -> web.StreamResponse:
     """Serves one call, from its headers to its record."""
     try:
         await identify_caller(call)
-        if call.route.group == "batches" and call.gateway.batches:
-            from tokenweir.server.batches.calls import (
-                serve_batch_call,
-            )  # a proxy with no batches is spared it
-
-            return await serve_batch_call(call)
+        if call.route.group == "batches" and call.gateway.services.batches:
+            return await _serve_batch_call(call)
         if call.route.api is None:
             return await relay_unmetered(call)
 
@@ -43,7 +39,6 @@ async def run_call(call: Call) -> web.StreamResponse:
             return await relay_background(call, request, plan)
 
         plan = await reserve_affordable(call, request, plan)
-        call.gateway.budgets.request_rate.release(call, call.principal.team)
         try:
             attempt = await send_attempt(call, request, plan)
             while retry := await plan_retry(call, request, attempt):
@@ -62,6 +57,12 @@ async def run_call(call: Call) -> web.StreamResponse:
     finally:
         call.gateway.release(call, call.principal.team)
         record_call(call)
+
+
+async def _serve_batch_call(call: Call) -> web.StreamResponse:
+    from tokenweir.server.batches.calls import serve_batch_call  # only a proxy with batches imports it
+
+    return await serve_batch_call(call)
 
 
 async def handle(gateway: Gateway, request: web.Request) -> web.StreamResponse:

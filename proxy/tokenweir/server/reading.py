@@ -38,7 +38,7 @@ async def identify_caller(call: Call) -> None:
     if route.cloud and not call.setup.router.default_upstream(route.cloud):
         route = route.without_cloud()
     call.route, call.api = route, route.cloud or route.vendor or by_headers
-    if route.path == UPLOAD_CHUNK_PATH and route.group and call.gateway.batches:
+    if route.path == UPLOAD_CHUNK_PATH and route.group and call.gateway.services.batches:
         return  # its address stands in for a key, and `upload_chunk` checks it
     call.principal = await call.setup.authenticator.authenticate(request)
     _read_user_and_session(call)

@@ -60,7 +60,9 @@ async def reserve_affordable(call: Call, request: PendingRequest, plan: Plan) ->
         if plan.target.entry:
             call.gateway.health.begin(call, plan.target)
         try:
-            return await reserve_hold(call, plan)
+            plan = await reserve_hold(call, plan)
+            call.gateway.budgets.request_rate.release(call, call.principal.team)
+            return plan
         except Refusal as refusal:
             call.targets = tuple(target for target in call.targets if target != plan.target)
             if refusal.code not in (Code.BUDGET_EXHAUSTED, Code.MODEL_NOT_PRICED) or not call.targets:

@@ -95,7 +95,7 @@ async def running(config: Config, workers: int = 1) -> AsyncIterator[Service]:
 
 def _loads(gateway: Gateway, pool: WorkerPool | None) -> list[Load]:
     """The workers' parent serves no calls, but has background work of its own."""
-    return [*pool.loads(), Load(samples=gateway.samples())] if pool else [gateway.load()]
+    return [*pool.loads(), Load(samples=gateway.services.samples())] if pool else [gateway.load()]
 
 
 async def serve(load: Callable[[], Config], workers: int, on_ready: Callable[[Service], None]) -> None:

@@ -21,8 +21,8 @@ from tokenweir.upstreams.hosts import UpstreamRequest
 
 
 def batches_of(call: Call) -> Batches:
-    assert call.gateway.batches is not None
-    return call.gateway.batches
+    assert call.gateway.services.batches is not None
+    return call.gateway.services.batches
 
 
 def api_of(call: Call) -> BatchApi:

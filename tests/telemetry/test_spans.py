@@ -251,11 +251,18 @@ def test_an_exporter_that_is_missing_fails_the_check(monkeypatch, name, value, r
         ("POST /model/c/invoke-with-response-stream", "c", "chat c"),
         ("POST /model/amazon.titan-embed/invoke", "amazon.titan-embed", "embeddings amazon.titan-embed"),
         ("POST /v1/audio/transcriptions", "whisper-1", "transcription whisper-1"),
+        ("POST /v1/listen", "nova-3", "transcription nova-3"),
         ("GET /v1/models", None, "GET"),
+        ("POST /v1beta/models/g:batchGenerateContent", "g", "POST"),
     ],
 )
 def test_a_span_is_named_by_its_operation(route, model, name):
     assert span_name(RECORD._replace(route=route, model=model)) == name
+
+
+def test_charges_that_have_no_live_call_are_named_too():
+    assert span_name(RECORD._replace(route="POST /v1/batches", batch_items=3)) == "batch gpt-4o"
+    assert span_name(RECORD._replace(route="", outcome="lapsed")) == "lapsed"
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ A bill is a sum of quantities times rates: for each model, four kinds of token, 
 1. The period with fewer calls is scaled up to the other's number. What that adds is `calls`.
 2. A quantity that one model lost and another gained has moved. The difference in rate is `model_mix`.
 3. Input that moved between uncached, read and written is `cache`.
-4. The tokens that are left over are `input_size` and `output_size`.
+4. The tokens that are left over are `input_size` and `output_size`, at the cheaper rate if they moved.
 5. A change in a model's own rates, or in its fees for a call, is `other`.
 
 Matching losses with gains keeps one cause from showing as another. New text after a cached prefix lowers
@@ -214,7 +214,7 @@ class _ModelChange:
     """One model's change in each quantity, and what the change in its rates cost."""
 
     def __init__(self, before: _Bill, after: _Bill) -> None:
-        self.gained_calls = after.calls - before.calls
+        self.gained_calls = round(after.calls - before.calls, 6)  # scaling leaves a residue
         self.has_mostly_moved = 2 * abs(self.gained_calls) > max(before.calls, after.calls)
         self.changes: list[_Change] = []
         for kind in _KINDS:

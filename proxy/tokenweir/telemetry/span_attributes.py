@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from tokenweir.config import Upstream
+from tokenweir.history.entries import LAPSE_WITHDRAWN
 from tokenweir.money import format_usd
 from tokenweir.telemetry.record import AttemptRecord, CallRecord
 
@@ -17,15 +18,14 @@ _OPERATIONS = (
         r"/chat/completions|/responses(/compact)?|/messages|/converse(-stream)?|/invoke[^/]*|rawPredict",
         "chat",
     ),
-    (r"generateContent", "generate_content"),
+    (r":(stream)?generateContent", "generate_content"),
     (r"/completions", "text_completion"),
-    (r"/embeddings|embedContents?|:predict", "embeddings"),
-    (r"/images/\w+", "image_generation"),
-    (r"/audio/speech", "speech"),
-    (r"/audio/trans\w+", "transcription"),
+    (r"/embeddings|:(batch)?embedContents?|:predict", "embeddings"),
+    (r"/images(/\w+)?", "image_generation"),
+    (r"/audio/speech|/tts|/speak", "speech"),
+    (r"/audio/trans\w+|/stt|/listen", "transcription"),
     (r"/rerank", "rerank"),
     (r"/realtime", "realtime"),
-    (r"/batches", "batch"),
 )
 # Where the conventions' name differs from genai-prices' id, or from an upstream's `api`.
 _PROVIDERS = {
@@ -38,14 +38,14 @@ _PROVIDERS = {
     "x-ai": "x_ai",
 }
 _NO_MODEL_RAN = ("dry_run", "unmetered")
-_NOT_ERRORS = ("ok", *_NO_MODEL_RAN)
+_NOT_ERRORS = ("ok", LAPSE_WITHDRAWN, *_NO_MODEL_RAN)
 
 
 def span_name(record: CallRecord) -> str:
     """Such as "chat gpt-4o". A request that runs no model is named by its method, as an HTTP span is."""
     if operation := _operation(record):
         return _encodable(f"{operation} {record.model or ''}".strip())
-    return record.route.partition(" ")[0] or "HTTP"
+    return record.route.partition(" ")[0] or record.outcome  # a lapsed hold has no route
 
 
 def is_error(record: CallRecord) -> bool:
@@ -74,6 +74,7 @@ def call_attributes(record: CallRecord, upstream: Upstream | None) -> Attributes
             "tokenweir.team": record.team,
             "tokenweir.key_name": record.key_name or None,
             "tokenweir.upstream": record.upstream,
+            "tokenweir.batch_id": record.batch_id,
             "tokenweir.attempts": len(record.attempts),
             "tokenweir.trimmed_tokens": (forwarding and forwarding.trimmed_tokens) or None,
             **{f"tokenweir.tag.{name}": value for name, value in (record.tags or {}).items()},
@@ -89,6 +90,8 @@ def attempt_attributes(attempt: AttemptRecord) -> Attributes:
 def _operation(record: CallRecord) -> str | None:
     if record.outcome in _NO_MODEL_RAN:
         return None
+    if record.batch_items:
+        return "batch"
     for ending, operation in _OPERATIONS:
         if re.search(f"(?i:{ending})$", record.route):
             is_embedding = "/invoke" in record.route and "embed" in (record.model or "")  # Bedrock's one path

@@ -16,7 +16,8 @@ from tokenweir.catalog.price_lists import PriceLists
 from tokenweir.catalog.schedule import PriceSchedule, price_sets
 from tokenweir.config import Config
 from tokenweir.config.models import PROVIDERS
-from tokenweir.usage import Usage
+from tokenweir.money import format_usd
+from tokenweir.usage import BATCH, Usage
 
 AT = datetime(2026, 12, 1, 12, tzinfo=UTC)
 EVERYTHING = Usage(
@@ -104,12 +105,18 @@ def test_every_listed_price(provider):
                 assert cost <= round(held) + rates.request_nano_usd, (listing.id, at, usage)
 
 
-@pytest.mark.parametrize(("host", "listed_by"), [("together", "azure"), ("azure", "openai")])
-def test_of_the_resellers_only_azure_has_openais_tiers(host, listed_by):
-    usage = Usage(1000, 0, 0, 100, price_context=(("service_tier", "priority"),))
-    provider = next(provider for provider in providers if provider.id == listed_by)
-    schedule = PriceLists({}).find(Host(host), parse_name("gpt-4o")).schedule
-    assert schedule.cost_nano_usd(usage, AT) == their_nano_usd(provider, schedule.listing, usage, AT)
+@pytest.mark.parametrize(("name", "listed_by"), [("gpt-4o", "openai"), ("claude-opus-4-8", "azure")])
+def test_azure_has_openais_tiers_but_not_anthropics(name, listed_by):
+    usage = Usage(1000, 0, 0, 100, price_context=(("service_tier", "priority"), ("speed", "fast")))
+    theirs = genai_prices.calc_price(
+        genai_prices.Usage(input_tokens=1000, output_tokens=100),
+        name,
+        provider_id=listed_by,
+        genai_request_timestamp=AT,
+        price_context=dict(usage.price_context),
+    )
+    schedule = PriceLists({}).find(Host("azure"), parse_name(name)).schedule
+    assert schedule.cost_nano_usd(usage, AT) == theirs.total_price * 10**9
 
 
 def test_every_provider_that_a_file_may_name_has_a_list():
@@ -224,3 +231,82 @@ def test_shares_beyond_their_totals_are_clamped():
 
 def test_a_model_billed_by_the_hour_is_unpriced_rather_than_free():
     assert catalog().model("whisper-1", "openai").prices is None
+
+
+def cost_on(name, usage, provider=None, **settings):
+    upstreams = {
+        "host": {"api": "openai", "base_url": settings.pop("base_url", "http://host"), "provider": provider}
+    }
+    known = Catalog(Config.model_validate({"upstreams": upstreams, **settings}))
+    nano_usd, basis = known.cost(known.model(name, "host"), usage, AT)
+    return format_usd(nano_usd), basis
+
+
+UNKNOWN = {"prices": {"unknown_model": {"input": 5, "output": 25}}}
+OWN_TOKENS = {"models": {"*": {"usd_per_million_tokens": {"input": 4, "output": 20}}}}
+OWN_UNITS = {
+    "models": {"*": {"usd_per_unit": {"image": "$0.04", "audio_minute": 0.6, "million_characters": 2}}}
+}
+IMAGES = Usage(100, output_tokens=1000, output_image_tokens=1000, images=2)
+
+
+@pytest.mark.parametrize(
+    ("name", "provider", "usage", "settings", "expected"),
+    [
+        ("whisper-1", None, Usage(audio_seconds=Decimal("90.5")), {}, ("0.00905", "listed")),
+        ("whisper-1", None, Usage(50, audio_seconds=60), UNKNOWN, ("0.006", "listed")),
+        ("whisper-1", None, Usage(audio_seconds=60), OWN_UNITS, ("0.6", "configured")),
+        ("whisper-large-v3-turbo", "groq", Usage(audio_seconds=1), {}, ("0.000111111", "listed")),
+        ("tts-1", "azure", Usage(characters=1000), {}, ("0.015", "listed")),
+        ("rerank-v3.5", "cohere", Usage(searches=3), {}, ("0.006", "listed")),
+        ("gpt-image-1", None, IMAGES, {}, ("0.0405", "listed")),
+        ("gpt-image-1", None, IMAGES, OWN_UNITS, ("0.08", "configured")),
+        ("gpt-image-1", None, IMAGES, OWN_TOKENS, ("0.0204", "configured")),
+        ("sketch", None, Usage(images=1), UNKNOWN, ("0", None)),
+        ("sketch", None, Usage(searches=1), OWN_UNITS, ("0", None)),
+        ("sketch", None, Usage(images=1, stated_nano_usd=7), OWN_UNITS, ("0.04", "configured")),
+        ("gpt-4o", None, Usage(1000), OWN_UNITS, ("0.0025", "listed")),
+    ],
+)
+def test_work_that_is_measured_in_units(name, provider, usage, settings, expected):
+    assert cost_on(name, usage, provider, **settings) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "provider", "settings", "share"),
+    [
+        ("gpt-5", "openai", {}, "0.5"),
+        ("gpt-5.3-codex", "openai", {}, "0.5"),
+        ("o4-mini", "azure", {}, "0.5"),
+        ("claude-sonnet-4-6", "anthropic", {}, "0.5"),
+        ("gemini-3.5-flash", None, {}, "0.5"),
+        ("claude-ballad-9", None, OWN_TOKENS, "0.5"),
+        ("claude-ballad-9", None, UNKNOWN, "0.5"),
+        ("my-llama", None, OWN_TOKENS, "1"),
+    ],
+)
+def test_a_batch_is_charged_and_held_at_batch_prices(name, provider, settings, share):
+    upstreams = {"host": {"api": "openai", "base_url": "http://host", "provider": provider}}
+    prices = Catalog(Config.model_validate({"upstreams": upstreams, **settings})).model(name, "host").prices
+    standard = prices.cost_nano_usd(Usage(1000, output_tokens=100), AT)
+    batch = prices.cost_nano_usd(Usage(1000, output_tokens=100, price_context=(BATCH,)), AT)
+    held = prices.highest_rates(1000, Surcharges((BATCH,)), AT)
+    assert batch == standard * Decimal(share) == 1000 * held.input_nano_usd + 100 * held.output_nano_usd
+
+
+def test_openais_regional_hosts_cost_more_from_gpt_5_4_on():
+    costs = [
+        cost_on(name, Usage(1000), base_url="https://eu.api.openai.com/v1")[0]
+        for name in ("gpt-5.4", "gpt-4o")
+    ]
+    assert costs == ["0.00275", "0.0025"]
+
+
+@pytest.mark.parametrize("stated_nano_usd", [None, 10**7])
+def test_the_costs_of_each_kind_of_token_add_up_to_the_charge(stated_nano_usd):
+    usage = Usage(1000, 2000, 400, 100, cache_write_1h_tokens=100, stated_nano_usd=stated_nano_usd)
+    known = catalog()
+    model = known.model("claude-sonnet-4-6")
+    costs = known.token_costs(model, usage, AT)
+    assert 0 <= known.cost_nano_usd(model, usage, AT) - sum(costs) < len(costs)
+    assert stated_nano_usd or costs == (3_000_000, 600_000, 1_725_000, 1_500_000)

@@ -2,7 +2,8 @@
 
 `Catalog` is the entry point, and caches what `resolver` builds. That reads the name (`names`, `generation`),
 and asks the configuration (`entries`), the built-in tables (`families`, `limits.json`) and the price lists
-(`price_lists`, `schedule`). `hosts` says whose list applies, and `cloud_prices` has what the lists lack.
+(`price_lists`, `schedule`, `rate_card`). `hosts` says whose list applies. `missing_rows`, `host_factors` and
+`cloud_prices` have what the lists lack, and `costs` chooses among the prices that apply to a call.
 """
 
 from tokenweir.catalog.catalog import Catalog

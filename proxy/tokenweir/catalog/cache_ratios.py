@@ -6,7 +6,7 @@ from tokenweir.catalog import families
 from tokenweir.catalog.generation import Generation
 from tokenweir.config import PriceList
 
-# From the makers' rows in genai-prices. A test holds them against those.
+# The commonest among each maker's rows in genai-prices. Only OpenAI's newer models bill their writes.
 _RATIOS: dict[str | None, dict[str, str]] = {
     "anthropic": {"cache_read": "0.1", "cache_write": "1.25", "cache_write_1h": "2"},
     "openai": {"cache_read": "0.1", "cache_write": "1.25"},

@@ -11,7 +11,7 @@ from tokenweir.usage import BATCH
 
 _HALF = Decimal("0.5")
 _BATCH_FACTORS = {
-    "openai": Factor("batch", _HALF, "OpenAI's guide to the Batch API", BATCH),
+    "openai": Factor("batch", _HALF, "OpenAI's pricing page", BATCH),
     "azure": Factor("batch", _HALF, "Azure's price list, by way of LiteLLM's table", BATCH),
     "anthropic": Factor("batch", _HALF, "Anthropic's pricing page", BATCH),
     "google": Factor("batch", _HALF, "the Gemini API's pricing page", BATCH, covers_cache_reads=False),

@@ -133,7 +133,7 @@ class ModelResolver:
             facts["unit_prices"] = listed.schedule, listed.source
         if listed and listed.is_by_token:
             facts["prices"] = listed.schedule, listed.source
-        elif self._unknown_model:
+        if self._unknown_model and not listed:
             prices = with_usual_cache_rates(self._unknown_model, parsed.generation, host.provider)
             facts["prices"] = (
                 token_schedule(prices, "assumed", parsed, host),

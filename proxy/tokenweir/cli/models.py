@@ -39,10 +39,22 @@ _SPECIAL_RATES = {
     "cache_write": "input",
     "cache_write_1h": "cache_write",
     "input_audio": "input",
+    "input_image": "input",
+    "input_video": "input",
     "cache_read_audio": "cache_read",
+    "cache_read_image": "cache_read",
     "reasoning": "output",
     "output_audio": "output",
     "output_image": "output",
+    "output_video": "output",
+}
+# Each unit of a rate card: its name in `usd_per_unit`, and how many of it that name stands for.
+_UNITS = {
+    "images": ("image", 1),
+    "audio_seconds": ("audio_minute", 60),
+    "characters": ("million_characters", 10**6),
+    "searches": ("search", 1),
+    "text_messages": ("text_message", 1),
 }
 
 
@@ -100,10 +112,14 @@ def _report(model: "Model", at: datetime) -> Report:
     from tokenweir.catalog.schedule import PriceSchedule
 
     variations = model.prices.variations(at) if isinstance(model.prices, PriceSchedule) else []
-    standard, *others = [_prices(variation) for variation in variations] or [{}]
+    standard, *others = [_prices(variation, model) for variation in variations] or [{}]
+    by_unit = (
+        model.unit_prices.variations(at)[0].card.units if isinstance(model.unit_prices, PriceSchedule) else ()
+    )
+    is_assumed = model.prices is not None and model.prices.basis == "assumed"
     return {
         "name": model.name,
-        "known": bool(model.sources),
+        "known": len(model.sources) > is_assumed,
         "label": model.label,
         "base_name": model.base_name,
         "upstream": model.upstream,
@@ -114,15 +130,21 @@ def _report(model: "Model", at: datetime) -> Report:
         "binds_thinking": model.binds_thinking,
         "usd_per_million_tokens": standard.get("usd_per_million_tokens"),
         "usd_each": standard.get("usd_each"),
+        "usd_per_unit": {
+            _UNITS[unit][0]: _plain(round(rate * _UNITS[unit][1]) / Decimal(10**9)) for unit, rate in by_unit
+        }
+        or None,
         "price_factors": standard.get("factors", []),
         "other_prices": others,
         "sources": dict(model.sources),
     }
 
 
-def _prices(variation: "Variation") -> Report:
+def _prices(variation: "Variation", model: "Model") -> Report:
     card = variation.card
     special = [kind for kind, wider in _SPECIAL_RATES.items() if getattr(card, kind) != getattr(card, wider)]
+    if model.generation.family == "openai" and card.cache_write_12h != card.cache_write:
+        special.append("cache_write_12h")  # no other maker has it
     conditions = [f"{key} {value}" for key, value in variation.context]
     if variation.above_input_tokens is not None:
         conditions.append(f"over {variation.above_input_tokens:,} input tokens")
@@ -171,6 +193,8 @@ def _print_explanation(report: Report, listed: list[str]) -> None:
     name, sources = report["name"], report["sources"]
     if not report["known"]:
         print(printable(f"Nothing is known of {name}{suggestion(name, listed) or '.'}"))
+        if prices := report["usd_per_million_tokens"]:
+            print(f"It is charged at prices.unknown_model, for a million tokens: {_shown(prices)}.")
         print("Its calls are forwarded and their tokens metered. Describe it under `models:` to add more.\n")
         return
     served = f" on upstream {report['upstream']}" if report["upstream"] else ""
@@ -187,9 +211,12 @@ def _price_rows(report: Report) -> list[tuple[str, str, str]]:
     rows = [("usd_per_million_tokens", _shown(report["usd_per_million_tokens"]), source)]
     for each in report["other_prices"]:
         source = "; ".join(_factor_text(factor) for factor in each["factors"] if factor not in always)
-        rows.append((f"  {each['when']}", _shown(each["usd_per_million_tokens"]), source))
+        fees = {} if each["usd_each"] == report["usd_each"] else each["usd_each"]
+        rows.append((f"  {each['when']}", _shown(fees or each["usd_per_million_tokens"]), source))
     if report["usd_each"]:
         rows.append(("usd_each", _shown(report["usd_each"]), ""))
+    if report["usd_per_unit"]:
+        rows.append(("usd_per_unit", _shown(report["usd_per_unit"]), report["sources"]["unit_prices"]))
     return rows
 
 

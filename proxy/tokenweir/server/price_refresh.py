@@ -14,6 +14,7 @@ from tokenweir.catalog import Catalog
 from tokenweir.catalog.fetched_lists import read_price_lists
 from tokenweir.config.addresses import is_loopback_url
 from tokenweir.config.prices import PriceSettings
+from tokenweir.errors import Refusal
 from tokenweir.runtime.side_process import SideProcess
 from tokenweir.runtime.tasks import Tasks
 from tokenweir.samples import Sample
@@ -34,7 +35,8 @@ class PriceRefresh:
 
     def __init__(self) -> None:
         self._providers: list[Provider] = []
-        self._digest = b""  # of the body that they were read from
+        self._digest = b""  # of the last body that was read
+        self._fault: str | None = None  # why that one could not be used
         self._failures = 0
         self._loaded_at = 0.0
         self._tasks = Tasks()
@@ -81,8 +83,13 @@ class PriceRefresh:
     async def _refresh(self, url: str, catalog: Catalog) -> None:
         body = await _download(url)
         if (digest := hashlib.sha256(body).digest()) != self._digest:
-            self._providers, self._digest = await _parse_in_process(body), digest
-            catalog.use_price_lists(self._providers)
+            answer = await _read_in_process(body)
+            if not isinstance(answer, str):
+                self._providers = await _unpickled(answer)
+                catalog.use_price_lists(self._providers)
+            self._digest, self._fault = digest, answer if isinstance(answer, str) else None
+        if self._fault:
+            raise _Unusable(self._fault[:300])
 
 
 async def _download(url: str) -> bytes:
@@ -104,7 +111,7 @@ async def _download(url: str) -> bytes:
     return bytes(body)
 
 
-async def _parse_in_process(body: bytes) -> list[Provider]:
+async def _read_in_process(body: bytes) -> list[bytes] | str:
     """Parsing holds the interpreter lock, so a process is started for it alone."""
     process = SideProcess(hash_seed=0)
     try:
@@ -113,10 +120,15 @@ async def _parse_in_process(body: bytes) -> list[Provider]:
         raise _Unusable(f"no process could be started to read it ({error.strerror})") from None
     finally:
         await process.stop()
-    if not isinstance(answer, list):
-        raise _Unusable(str(answer)[:300])
+    if isinstance(answer, Refusal):
+        raise _Unusable("the process that read it ended")
+    return answer
+
+
+async def _unpickled(lists: list[bytes]) -> list[Provider]:
+    """Lets calls go on between one list and the next."""
     providers = []
-    for pickled in answer:
+    for pickled in lists:
         providers.append(pickle.loads(pickled))
         await asyncio.sleep(0)
     return providers

@@ -1,6 +1,7 @@
 """Which batches are let in, what they hold, and where they go."""
 
 import json
+from datetime import UTC, datetime
 from decimal import Decimal
 
 import pytest
@@ -21,6 +22,9 @@ from tests.support.batches import (
 )
 from tests.support.provider import reply
 from tests.support.proxy import HELLO, upstreams_at
+from tokenweir.config import Config
+from tokenweir.inspection.review import review
+from tokenweir.planning.targets import Router
 
 VENDORS = list(ITEM_USD)
 UNCAPPED = {"openai": "max_completion_tokens", "anthropic": "max_tokens", "gemini": "generationConfig"}
@@ -188,3 +192,9 @@ async def test_an_inline_batch_fails_over(start_proxy, providers, vendor, model)
     west.end()
     await get(proxy, batch.path, vendor)
     assert await charged(proxy) == 2 * ITEM_USD[vendor]
+
+
+def test_check_warns_of_batches_with_no_key():
+    config = Config.model_validate({"team_defaults": {"allow_routes": ["batches"]}})
+    (warning,) = review(config, Router(config), datetime.now(UTC))
+    assert warning.startswith("team_defaults.allow_routes: batches need a provider key")

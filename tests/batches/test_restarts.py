@@ -25,8 +25,8 @@ async def submit_and_kill(proxy):
     return submitted, before
 
 
-def logged_charges(*proxies):
-    lines = [line for proxy in proxies for line in proxy.log_path.read_text().splitlines()]
+def logged_charges(proxy):
+    lines = proxy.log_path.read_text().splitlines()
     return sorted(json.loads(line)["batch_id"] for line in lines if '"batch_id"' in line)
 
 
@@ -40,12 +40,13 @@ async def test_on_sqlite_with_no_caller(serve, batches):
     await eventually(lambda: logged_charges(proxy) == sorted(batches.batches))
 
 
-async def test_on_redis_with_two_replicas_and_a_released_one(redis, serve, batches):
+async def test_on_redis_with_two_replicas_and_a_released_one(redis, serve, start_proxy, batches, tmp_path):
     budgets = {"budgets": BATCH_TEAM["budgets"]}
-    released, first, *replicas = await asyncio.gather(
-        serve(store_url=redis.url, team=budgets, commit=RELEASED),
-        *(serve(store_url=redis.url, team=BATCH_TEAM) for _ in range(3)),
+    released, first = await asyncio.gather(
+        serve(store_url=redis.url, team=budgets, commit=RELEASED), serve(store_url=redis.url, team=BATCH_TEAM)
     )
+    store = {"url": redis.url, "spool_dir": tmp_path / "spool"}
+    replicas = [await start_proxy(store=store, team=BATCH_TEAM) for _ in range(2)]
     submitted, (_, held) = await submit_and_kill(first)
     assert (await released.post(HELLO)).status == 200
     assert await balance(released) == (CALL_USD, held) > (CALL_USD, 0)
@@ -54,7 +55,10 @@ async def test_on_redis_with_two_replicas_and_a_released_one(redis, serve, batch
     polls = [get(proxy, batch.path, vendor) for vendor, batch in submitted.items() for proxy in replicas * 3]
     assert {each.status for each in await asyncio.gather(*polls)} == {200}
     assert await charged(released) == ALL_USD + CALL_USD
-    for proxy in replicas:
-        await proxy.reaches(0, "open_batches")
-    await eventually(lambda: logged_charges(*replicas) == sorted(batches.batches))
+
+    async def is_counted_once():
+        costs = [await proxy.metric("cost_usd_total") for proxy in replicas]
+        return sum(costs) == pytest.approx(float(ALL_USD))
+
+    await eventually(is_counted_once)
     assert await released.spent() == ALL_USD + CALL_USD

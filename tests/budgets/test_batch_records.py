@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from tokenweir.budgets.migration import copy_ledger
 from tokenweir.store.batches import OwnedRow
 
 NOW = time.time()
@@ -39,3 +40,14 @@ async def test_a_due_batch_is_claimed_once_until_its_lease_ends(batches):
     assert await batches.claim_due(NOW + 50, NOW + 60, 5) == []
     assert (await batches.open("due"), await batches.open("later")) == (None, "other")
     assert await batches.count_open() == 1
+
+
+async def test_the_records_move_from_sqlite_to_redis(store_at, empty_redis, tmp_path, clock):
+    path, target = tmp_path / "ledger.db", store_at(empty_redis.url)
+    old = (await store_at(f"sqlite:///{path}").open()).store.ledger.batches
+    await old.put_owned(OwnedRow("mine", "file-1", "file", clock.now, clock.now + 1000), clock.now)
+    await old.put_open("key", "batch", clock.now)
+    await copy_ledger(path, target.url, target.config(), clock.now)
+    new = (await target.open()).store.ledger.batches
+    assert await new.owned("mine", "file-1", clock.now) == "file"
+    assert await new.claim_due(clock.now + 1, clock.now + 9, 5) == ["batch"]

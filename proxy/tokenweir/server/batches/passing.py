@@ -19,19 +19,22 @@ from tokenweir.server.batches.tally import ResultLines
 from tokenweir.server.call import Call
 from tokenweir.server.unmetered import relay_unmetered
 
-_DELETE_WAIT_SECONDS = 10
+_CHARGE_WAIT_SECONDS = 5
 _FILE_REPLY_BYTES = 64 * 1024
 
 
 class Download:
     """Reads a download as it passes, if it is the results of a batch that is still to be charged.
 
-    The batch is charged before the reply ends. If the download is not whole, the proxy makes its own.
+    If the proxy is fetching them itself, or the download is not whole, a check charges the batch instead.
+    The reply's end waits for the charge.
     """
 
     def __init__(self, call: Call, batch: OpenBatch | None) -> None:
         self._call, self._batch, self._batches = call, batch, batches_of(call)
-        self._lines = ResultLines(reader_of(call), self._batches.tally(batch)) if batch else None
+        self._lines = None
+        if batch and not self._batches.is_fetching(batch):
+            self._lines = ResultLines(reader_of(call), self._batches.tally(batch))
 
     async def __aenter__(self) -> Self:
         return self
@@ -51,7 +54,9 @@ class Download:
                     await asyncio.shield(self._batches.charge(self._lines.tally))
                     return
         if self._batch and self._call.response is not None:
-            self._batches.check(self._batch)
+            await asyncio.wait(
+                [self._batches.check(self._batch)], timeout=0 if failure else _CHARGE_WAIT_SECONDS
+            )
 
 
 async def open_batch_of(call: Call, owned: Owned | None) -> OpenBatch | None:
@@ -78,7 +83,7 @@ async def relay_and_charge(call: Call, route: BatchRoute) -> web.StreamResponse:
             owned = await batches_of(call).records.owned(scope_of(call, route), route.object_id)
             batch = await open_batch_of(call, owned)
     if route.action == "delete" and batch:
-        await asyncio.wait([batches_of(call).check(batch)], timeout=_DELETE_WAIT_SECONDS)
+        await asyncio.wait([batches_of(call).check(batch)], timeout=_CHARGE_WAIT_SECONDS)
     if route.action == "download":
         async with Download(call, batch) as download:
             return await relay_unmetered(call, download.watch)

@@ -87,6 +87,11 @@ class Batches:
         task = self._checks[batch.key] = self._tasks.spawn(self._check_after(earlier, batch, status))
         return task
 
+    def is_fetching(self, batch: OpenBatch) -> bool:
+        """Whether this process is asking the upstream about the batch just now."""
+        client = self._gateway.setup.clients.get(batch.upstream)
+        return batch.key in self._checks and client is not None and client.settings.holds_credential
+
     def tally(self, batch: OpenBatch) -> Tally:
         return Tally(batch, self._gateway.setup.planner.catalog)
 

@@ -18,7 +18,7 @@ from tokenweir.telemetry.record import Spend
 from tokenweir.token_costs import TokenCosts, estimate_token_costs
 from tokenweir.usage import Usage
 
-_RESULTS_PER_TURN = 32  # of the event loop; about a millisecond
+_RESULTS_PER_TURN = 4  # of the event loop, of which another call needs about ten
 _MOST_MODELS = 500
 _TOTALS = ("uncached_input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
 

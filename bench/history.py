@@ -154,7 +154,7 @@ async def cpu(rig, calls, url, _):
             # A round ends once its last batch is stored.
             options = {"headers": headers, "settle_seconds": 1.2}
             seconds, _ = await compare(
-                rig, {"no history": off, "history": on}, CHAT, small_chats, 2000, **options
+                rig, {"no history": off, "history": on}, CHAT, small_chats, 1000, **options
             )
             show(title, seconds, seconds["no history"], "1.1 ×")
 
@@ -212,7 +212,7 @@ async def run(part, calls, database):
             postgres = stack.enter_context(postgres_server(max_wal_size="4GB"))
             url = postgres.new_database()
         else:
-            url = f"sqlite:///{folder / 'history.db' if database == 'sqlite' else folder.cwd() / database}"
+            url = f"sqlite:///{folder / 'history.db' if database == 'sqlite' else database}"
         async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as client:
             await PARTS[part](Rig(folder, upstream, redis.url, client), calls, url, postgres)
     await upstream.stop()
@@ -225,7 +225,9 @@ def main():
     parser.add_argument("--database", default="sqlite", help="sqlite, postgres, or a SQLite file to keep")
     arguments = parser.parse_args()
     os.environ["HF_HUB_OFFLINE"] = "1"
-    uvloop.run(run(arguments.part, arguments.calls, arguments.database))
+    is_file = arguments.database not in ("sqlite", "postgres")
+    database = Path(arguments.database).absolute() if is_file else arguments.database
+    uvloop.run(run(arguments.part, arguments.calls, database))
 
 
 if __name__ == "__main__":

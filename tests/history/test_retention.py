@@ -44,7 +44,7 @@ def test_users_sessions_and_tags_expire_with_their_calls_and_other_totals_stay(h
 
 
 def test_erasing_a_user_leaves_no_trace_but_their_spend(history_config):
-    traces = {"user": "erased-name", "session": "erased-session", "tags": {"mail": "erased@example.com"}}
+    traces = {"user": "secret-name", "session": "secret-session", "tags": {"mail": "secret@example.com"}}
     others = [charged_call(cost=1, user=f"u-{number}", tags={"mail": "none"}) for number in range(300)]
     theirs = [charged_call(NOON + timedelta(hours=number), 1000, **traces) for number in range(50)]
     refused = charged_call(outcome="rate_limited", settlements=(), spend=None, **traces)
@@ -53,14 +53,20 @@ def test_erasing_a_user_leaves_no_trace_but_their_spend(history_config):
             store(history_config, *others[number::10], *theirs[number::10])
         store(history_config, refused, charged_call(cost=7, team="ads", **traces))
         with connected(history_config) as database:
-            assert erase_user(database, "erased-name", "search") == 51
-            assert costs(history_config, ["user"])[("erased-name",)] == 7
-            assert erase_user(database, "erased-name", None) == 1
-        assert "erased" not in stored_text(history_config)
+            assert erase_user(database, "secret-name", "search") == 51
+            assert costs(history_config, ["user"])[("secret-name",)] == 7
+            assert erase_user(database, "secret-name", None) == 1
+        store(history_config, theirs[0])  # a retry brings nothing back
+        assert "secret" not in stored_text(history_config)
         if not history_config.history.is_postgres:
-            assert not any(b"erased" in file.read_bytes() for file in files_of(history_config))
+            assert not any(b"secret" in file.read_bytes() for file in files_of(history_config))
     assert costs(history_config, ["tag:mail"]) == {("",): 50_007, ("none",): 300}
+    assert costs(history_config, ["team"], Period(to_ms(NOON), to_ms(NOON) + 1), "search") == {
+        ("search",): 1300
+    }
     assert len(listed(history_config)) == 300
+    with reading(history_config) as reader:
+        assert reader.call(refused.request_id) is None
 
 
 def fill_within(config, batches):

@@ -1,15 +1,18 @@
 import csv
 import io
 import json
+from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
 
 import pytest
 
+from tests.budgets.calls import demand
 from tests.history.fixtures import NOON, charged_call, store
 from tests.support.programs import free_port
 from tests.support.proxy import CALL_USD, HELLO, eventually
 from tests.support.redis_servers import standalone
+from tokenweir.budgets.service import Budgets
 
 MARCH = "start=2027-03-01&end=2027-03-31"
 
@@ -154,3 +157,18 @@ async def test_with_redis_and_no_url_every_answer_is_partial(start_proxy, tmp_pa
         assert (await proxy.admin("/admin/usage?by=user&format=csv")).headers["x-tokenweir-partial"]
         assert "partial" not in await get(proxy, "usage?by=team")  # the ledger is whole
     assert (tmp_path / "tokenweir-history.db").exists()
+
+
+async def test_a_lapsed_hold_is_recorded_until_its_call_ends_after_all(start_proxy):
+    proxy = await start_proxy()
+    gateway = proxy.handle.gateway
+    async with Budgets.for_command(gateway.setup.config) as silent:  # it renews nothing
+        silent.store.timing = replace(silent.store.timing, lease_seconds=0)
+        hold = await silent.admission.reserve(demand(100, 800))
+        (lapse,) = (await stored(proxy, 1))["calls"]
+        ledger = (await get(proxy, "usage?by=team"))["total"]
+        assert (lapse["outcome"], lapse["cost_usd"]) == ("lapsed", ledger["cost_usd"])
+        assert (await get(proxy, "usage?by=user"))["total"] == ledger
+        await hold.close()
+    await stored(proxy, 0)
+    assert (await get(proxy, "usage?by=hour"))["rows"] == []

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import date, timedelta
 
-from tokenweir.budgets.balances import BudgetStatus
+from tokenweir.budgets.status import BudgetStatus
 from tokenweir.budgets.usage_report import figures_json, sum_counts
 from tokenweir.config import Config
 from tokenweir.money import format_usd

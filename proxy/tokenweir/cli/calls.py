@@ -16,8 +16,6 @@ from tokenweir.cli.terminal import (
 )
 from tokenweir.cli.usage import HISTORY_SECTIONS, print_notes
 
-_HEADINGS = ("time", "request id", "team", "user", "model", "outcome", "input", "output", "cost (USD)")
-
 
 def calls(
     request_id: Annotated[str | None, typer.Argument(help="Show all that is known of this one call.")] = None,
@@ -60,25 +58,38 @@ def calls(
             answer = reports.calls_json(reader, wanted, limit, cursor)
         else:
             answer = reports.call_json(reader, request_id)
-    print_notes(answer)
     if "error" in answer:
         print(f"tokenweir: {answer['error']['message']}", file=sys.stderr)
-        raise typer.Exit(2)
-    if as_json or request_id is not None:
+    elif as_json or request_id is not None:
         print_json(answer)
-    elif not answer["calls"]:
-        print(printable(f"No such calls in {location_of(settings)}."), file=sys.stderr)
-    else:
-        print_table(_HEADINGS, [_line(call, zone) for call in answer["calls"]])
+    elif answer["calls"]:
+        _print_calls(answer["calls"], zone)
         if answer["next"]:
-            print(f"For older calls, add --cursor {answer['next']}", file=sys.stderr)
+            print_notes({"notes": [f"For older calls, add --cursor {answer['next']}"]})
+    else:
+        print(printable(f"No such calls in {location_of(settings)}."), file=sys.stderr)
+    print_notes(answer)
+    if "error" in answer:
+        raise typer.Exit(2)
 
 
-def _line(call: dict[str, Any], zone: tzinfo) -> list[object]:
-    time = f"{datetime.fromisoformat(call['time']).astimezone(zone):%Y-%m-%d %H:%M:%S}"
-    names = (call.get(name) for name in ("request_id", "team", "user", "model", "outcome"))
-    tokens = (f"{call[name]:,}" if name in call else None for name in ("input_tokens", "output_tokens"))
-    return [time, *names, *tokens, "unpriced" if call.get("unpriced") else call.get("cost_usd")]
+def _print_calls(calls: list[dict[str, Any]], zone: tzinfo) -> None:
+    """A column that is empty for all of them is left out."""
+    lines = [_cells(call, zone) for call in calls]
+    headings = [heading for heading in lines[0] if any(line[heading] for line in lines)]
+    print_table(headings, [[line[heading] for heading in headings] for line in lines])
+
+
+def _cells(call: dict[str, Any], zone: tzinfo) -> dict[str, str | None]:
+    tokens = {"input": "input_tokens", "cached": "cache_read_tokens", "output": "output_tokens"}
+    return {
+        "time": f"{datetime.fromisoformat(call['time']).astimezone(zone):%Y-%m-%d %H:%M:%S}",
+        "request id": call["request_id"],
+        **{name: call.get(name) for name in ("team", "user", "model", "outcome")},
+        **{heading: f"{call[name]:,}" if name in call else None for heading, name in tokens.items()},
+        "cost (USD)": "unpriced" if call.get("unpriced") else call.get("cost_usd"),
+        "tags": ",".join(map("=".join, call.get("tags", {}).items())),
+    }
 
 
 def erase_user(

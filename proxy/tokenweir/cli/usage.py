@@ -79,21 +79,20 @@ def usage(
     dimensions = focus_dimensions(parse_dimensions(by)) if as_focus else parse_dimensions(by)
     settings = read_config(config, (*HISTORY_SECTIONS, *MODEL_SECTIONS) if as_focus else HISTORY_SECTIONS)
     with _reading(settings, *report_days(start, end, settings.timezone), team, dimensions) as report:
-        print_notes(report.gaps)
         if as_csv or as_focus:
             pieces = focus_pieces(report, settings, Catalog(settings)) if as_focus else csv_pieces(report)
             # As bytes, so that neither the locale nor the platform's line ending changes the file.
             sys.stdout.buffer.writelines(pieces)
-            return
-        answer = json.loads(b"".join(json_pieces(report)))
-    if as_json:
-        print_json(answer)
-    elif answer["rows"]:
-        _print_report(answer, dimensions)
+        elif as_json:
+            print_json(json.loads(b"".join(json_pieces(report))))
+        elif (answer := json.loads(b"".join(json_pieces(report))))["rows"]:
+            _print_report(answer, dimensions)
+    print_notes(report.gaps)
 
 
 def print_notes(answer: Mapping[str, Any]) -> None:
     """Says on standard error what an answer from the history lacks."""
+    sys.stdout.flush()
     for note in answer.get("notes", ()):
         print(note, file=sys.stderr)
 

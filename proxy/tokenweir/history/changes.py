@@ -14,6 +14,7 @@ from tokenweir.history.entries import (
     CALLER_COLUMNS,
     CHARGE_COLUMNS,
     DETAIL_FIGURES,
+    ERASED,
     SPENDER_COLUMNS,
     WASTE_FIGURES,
     WASTE_KEYS,
@@ -124,15 +125,30 @@ def _replace_lapses(database: Database, added: Parameters) -> None:
 
 def remove_calls(database: Database, call_ids: Sequence[int]) -> None:
     """Deletes calls, and their share of the totals by user, session and tag. The other totals stay."""
+    _remove_details(database, call_ids)
+    is_chosen, chosen = _among(database, call_ids)
+    database.execute(f"DELETE FROM charges WHERE call_id {is_chosen}", chosen)
+    database.execute(f"DELETE FROM calls WHERE id {is_chosen}", chosen)
+
+
+def erase_calls(database: Database, call_ids: Sequence[int]) -> None:
+    """Leaves of calls only their unnamed charges, so that a part of an hour still adds up to the ledger."""
+    _remove_details(database, call_ids)
+    is_chosen, chosen = _among(database, call_ids)
+    unnamed = "caller = 0, user_name = '', session = '', tags = '{}'"
+    database.execute(f"UPDATE charges SET {unnamed} WHERE call_id {is_chosen}", chosen)
+    emptied = f"outcome = '{ERASED}', terms = '[]', record = ''"
+    database.execute(f"UPDATE calls SET {emptied} WHERE id {is_chosen}", chosen)
+
+
+def _remove_details(database: Database, call_ids: Sequence[int]) -> None:
     for rollup in (*_detail_rollups(database), _WASTE_ROLLUP):
         _take_from_totals(database, rollup, call_ids)
     is_chosen, chosen = _among(database, call_ids)
     terms = _terms_of_calls(database, is_chosen)
     database.execute(f"DELETE FROM call_terms WHERE (term, at, call_id, team) IN ({terms})", chosen)
-    database.execute(f"DELETE FROM charges WHERE call_id {is_chosen}", chosen)
     database.execute(f"DELETE FROM waste WHERE call_id {is_chosen}", chosen)
     drop_unused_tool_sets(database)
-    database.execute(f"DELETE FROM calls WHERE id {is_chosen}", chosen)
 
 
 def save_losses(database: Database, writer: str, calls_by_hour: Mapping[int, int]) -> None:

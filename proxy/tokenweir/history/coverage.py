@@ -37,7 +37,7 @@ class Coverage(NamedTuple):
                 "wait for it."
             )
         for at_ms, sentence in (
-            (self.began_at_ms, "The history began at {}. Earlier spend is in the ledger alone."),
+            (self.began_at_ms, "The history began at {}. Any earlier spend is in the ledger alone."),
             (self.calls_from_ms, "Calls before {} have expired, with their users, sessions and tags."),
             (self.totals_from_ms, "Totals before {} were dropped to stay within history.max_bytes."),
         ):

@@ -8,6 +8,7 @@ from tokenweir.token_costs import TokenCosts
 # The outcomes of a hold that nobody closed, and of the ledger's taking its charge back.
 LAPSED = "lapsed"
 LAPSE_WITHDRAWN = "lapse_withdrawn"
+ERASED = "erased"  # stands in for the outcome of a call whose user was erased
 
 # What is summed, in the order of the tables. `charges` counts the rows that went into a sum.
 FIGURES = TOTAL_COLUMNS

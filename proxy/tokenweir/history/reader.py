@@ -13,7 +13,7 @@ from tokenweir.config import Config
 from tokenweir.errors import Code, Refusal
 from tokenweir.history.coverage import Coverage
 from tokenweir.history.database import Database, Parameters
-from tokenweir.history.entries import FIGURES, LAPSE_WITHDRAWN, term
+from tokenweir.history.entries import ERASED, FIGURES, LAPSE_WITHDRAWN, term
 from tokenweir.history.locations import is_one_replicas
 from tokenweir.history.periods import HOUR_MS, Period, span_at
 from tokenweir.history.totals import TotalsQuery
@@ -22,6 +22,7 @@ from tokenweir.history.writer import Backlog
 from tokenweir.prompt import Json
 from tokenweir.savings.findings import Waste
 
+_IS_SHOWN = f"outcome NOT IN ('{ERASED}', '{LAPSE_WITHDRAWN}')"
 _CALLS_SAMPLED = 2000
 _CURSOR = re.compile(r"(\d{1,15})-(\d{1,18})", re.ASCII)
 
@@ -101,7 +102,7 @@ class Reader:
             if name != rarest
         ]
         # Calls that went well are too common to be worth a term.
-        conditions.append("outcome = 'ok'" if wanted.outcome == "ok" else f"outcome <> '{LAPSE_WITHDRAWN}'")
+        conditions.append("outcome = 'ok'" if wanted.outcome == "ok" else _IS_SHOWN)
         rows = self._database.execute(
             f"SELECT calls.at, calls.id, record FROM {source} WHERE {' AND '.join(conditions)} "
             f"ORDER BY {first}.at DESC, {call_id} DESC LIMIT :limit",
@@ -128,7 +129,8 @@ class Reader:
 
     def call(self, request_id: str) -> Json | None:
         for team, record in self._database.execute(
-            "SELECT team, record FROM calls WHERE request_id = :id", {"id": stored_name(request_id)}
+            f"SELECT team, record FROM calls WHERE request_id = :id AND {_IS_SHOWN}",
+            {"id": stored_name(request_id)},
         ):
             if self._team in (None, team):
                 line: Json = orjson.loads(record)

@@ -7,7 +7,7 @@ import time
 from zoneinfo import ZoneInfo
 
 from tokenweir.budgets.accounts import stored_name
-from tokenweir.history.changes import remove_calls
+from tokenweir.history.changes import erase_calls, remove_calls
 from tokenweir.history.database import Database
 from tokenweir.history.entries import term
 from tokenweir.history.periods import DAY_MS, Period, day_at, span_at
@@ -47,7 +47,7 @@ def drop_to_fit(database: SqliteDatabase, max_bytes: int, zone: ZoneInfo) -> boo
 
 
 def erase_user(database: Database, user: str, team: str | None) -> int:
-    """Deletes a user's calls, in one team or in all, and returns how many there were."""
+    """Erases a user's calls, in one team or in all, and returns how many there were."""
     query = "SELECT call_id FROM call_terms WHERE term = :term"
     parameters = {"term": term("user", stored_name(user))}
     if team is not None:
@@ -56,7 +56,7 @@ def erase_user(database: Database, user: str, team: str | None) -> int:
     while True:
         with database.writing():
             found = database.execute(f"{query} LIMIT {_CALLS_PER_STEP}", parameters)
-            remove_calls(database, [call_id for (call_id,) in found])
+            erase_calls(database, [call_id for (call_id,) in found])
         erased += len(found)
         if len(found) < _CALLS_PER_STEP:
             database.wipe_deleted()

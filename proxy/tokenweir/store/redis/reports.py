@@ -2,15 +2,15 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from tokenweir.store.entries import TOTAL_COLUMNS, Account, Balance, SessionAccount
 from tokenweir.store.ledger import DIMENSIONS, Totals, UsageQuery
 from tokenweir.store.redis.client import Client
-from tokenweir.store.redis.scripts import tenant_key
+from tokenweir.store.redis.scripts import READ_TOTALS, tenant_key
 
-_FIELDS_PER_READ = 1500  # about 1 ms on the event loop
-_KEYS_PER_READ = 100
+_FIELDS_PER_READ = 2000  # about 1 ms of Redis, and as much of the event loop
+_KEYS_PER_READ = 31
 _MOST_REMEMBERED_FIELDS = 200_000
 _UNWANTED = -1
 
@@ -45,9 +45,9 @@ class _Groups:
         self._cells = _Cells(query)
         self._sums: defaultdict[str, defaultdict[int, int]] = defaultdict(lambda: defaultdict(int))
 
-    def add(self, day: str, fields: dict[str, str]) -> None:
+    def add(self, day: str, fields: Iterable[tuple[str, str]]) -> None:
         sums, cells = self._sums["" if self._day_at is None else day], self._cells
-        for field, value in fields.items():
+        for field, value in fields:
             sums[cells[field]] += int(value)
 
     def sorted_totals(self) -> list[Totals]:
@@ -63,14 +63,19 @@ class _Groups:
 
 async def usage(client: Client, tenants: Sequence[str], query: UsageQuery) -> list[Totals]:
     groups, start, end = _Groups(query), query.start.isoformat(), query.end.isoformat()
-    wanted: list[tuple[str, str]] = []
     for tenant in tenants:
-        days = await client.call("SMEMBERS", tenant_key(tenant, "days"))
-        wanted += [(day, tenant_key(tenant, f"totals:{day}")) for day in days if start <= day <= end]
-        if len(wanted) >= _KEYS_PER_READ:
-            await _add_hashes(client, groups, wanted)
-            wanted = []
-    await _add_hashes(client, groups, wanted)
+        days = [
+            day for day in await client.call("SMEMBERS", tenant_key(tenant, "days")) if start <= day <= end
+        ]
+        while days:
+            keys = [tenant_key(tenant, f"totals:{day}") for day in days[:_KEYS_PER_READ]]
+            (texts,) = await client.run(READ_TOTALS, [(len(keys), *keys, _FIELDS_PER_READ)])
+            for day, text in zip(days, texts, strict=False):
+                lines = iter(text.split("\n"))
+                groups.add(day, zip(lines, lines, strict=False))
+            if not texts:
+                await _add_large_hash(client, groups, days[0], keys[0])
+            del days[: max(1, len(texts))]
     return await asyncio.to_thread(groups.sorted_totals)
 
 
@@ -87,29 +92,8 @@ async def members(client: Client, tenant: str, account: Account, now: float) -> 
     return await asyncio.to_thread(lambda: {member: Balance(**each) for member, each in figures.items()})
 
 
-async def _add_hashes(client: Client, groups: _Groups, hashes: list[tuple[str, str]]) -> None:
-    """Reads small hashes several at a time, and large ones in pieces. Each is given with its day."""
-    small: list[tuple[str, str]] = []
-    small_fields = 0
-
-    async def add_small() -> None:
-        replies = await client.call_all([("HGETALL", key) for _, key in small])
-        for (day, _), fields in zip(small, replies, strict=True):
-            groups.add(day, fields)
-        small.clear()
-
-    for (day, key), size in zip(
-        hashes, await client.call_all([("HLEN", key) for _, key in hashes]), strict=True
-    ):
-        if size > _FIELDS_PER_READ:
-            seen: set[str] = set()
-            async for fields in client.scan_hash(key):
-                groups.add(day, {field: value for field, value in fields.items() if field not in seen})
-                seen.update(fields)
-            continue
-        if small_fields + size > _FIELDS_PER_READ:
-            await add_small()
-            small_fields = 0
-        small.append((day, key))
-        small_fields += size
-    await add_small()
+async def _add_large_hash(client: Client, groups: _Groups, day: str, key: str) -> None:
+    seen: set[str] = set()
+    async for fields in client.scan_hash(key):
+        groups.add(day, [(field, value) for field, value in fields.items() if field not in seen])
+        seen.update(fields)

@@ -40,6 +40,7 @@ def _joined(*names: str) -> Script:
 BATCH = _joined("books", "decide", "holds", "batch")
 LAPSES = _joined("books", "decide", "holds", "lapses")
 ADOPT_HOLD = _joined("books", "decide", "holds", "adopt_hold")
+READ_TOTALS = _joined("read_totals")
 CARRY = _joined("carry")
 KEY = _joined("key")
 OUTBOX = _joined("outbox")

@@ -35,9 +35,8 @@ def main(seeds=20, scale=1):
             shares.append(Decimal(answer["causes"][cause]) / (after - before))
             named += {mover["by"]: mover["name"] for mover in reversed(answer["movers"])} == CULPRIT
         figures = "   ".join(f"{pick(shares):5.0%}" for pick in (min, statistics.median, max))
-        print(
-            f"{cause:12} x{statistics.median(growths):.1f}   {figures}  {sum(share >= Decimal('0.8') for share in shares):12}  {named} of {seeds}"
-        )
+        found = sum(share >= Decimal("0.8") for share in shares)
+        print(f"{cause:12} x{statistics.median(growths):.1f}   {figures}  {found:12}  {named} of {seeds}")
 
 
 if __name__ == "__main__":

@@ -262,3 +262,21 @@ async def test_a_part_of_the_results_is_not_taken_for_the_bill(start_proxy, prov
     with pytest.raises(aiohttp.ClientError):
         await get(proxy, f"{batch.path}/results", "anthropic")
     assert await charged(proxy) == 3 * ITEM_USD["anthropic"]
+
+
+async def test_a_hold_ends_by_the_providers_own_expiry(start_proxy, provider):
+    proxy = await start_proxy(team=BATCH_TEAM | {"budgets": [{"usd": 10, "per": "total"}]})
+    provider.then(reply({"id": "file-1"}), reply({"id": "batch_1", "expires_at": time.time() - 3600}))
+    await submit(proxy, "openai")
+    assert (await balance(proxy))[0] == 0
+    proxy.handle.gateway.budgets.store.clock = lambda: time.time() + 23.5 * 3600
+    assert await charged(proxy) == 2 * Decimal(9 * 1250 + 100 * 5000) / 10**9
+
+
+async def test_a_passed_batch_that_fails_is_closed_for_nothing(start_proxy, batches, polling):
+    proxy = await start_proxy(team=PASSING)
+    await submit(proxy, "gemini")
+    await proxy.reaches(1, "open_batches")
+    batches.end(succeeded=0, state="failed")
+    await proxy.reaches(0, "open_batches")
+    assert await proxy.metric("cost_usd_total") == 0

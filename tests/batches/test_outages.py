@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.batches import BATCH_TEAM, get, submit
-from tokenweir.server.batches import submitting
+from tokenweir.server.batches import keeping
 from tokenweir.store.ledger import StoreError
 
 
@@ -26,7 +26,7 @@ async def test_only_an_enforced_team_is_refused(start_proxy, batches, monkeypatc
 
 async def test_a_batch_that_cannot_be_recorded_is_cancelled(start_proxy, batches, monkeypatch):
     proxy = await start_proxy(team=BATCH_TEAM)
-    monkeypatch.setattr(submitting, "_STORE_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(keeping, "_STORE_PAUSE_SECONDS", 0)
     monkeypatch.setattr(proxy.handle.gateway.budgets.store.ledger.batches, "put_open", fail)
     assert (await submit(proxy, "anthropic")).headers["x-tokenweir-error"] == "store_unavailable"
     assert batches.last.state == "cancelled"

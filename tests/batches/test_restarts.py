@@ -46,7 +46,7 @@ async def test_on_redis_with_two_replicas_and_a_released_one(redis, serve, start
         serve(store_url=redis.url, team=budgets, commit=RELEASED), serve(store_url=redis.url, team=BATCH_TEAM)
     )
     store = {"url": redis.url, "spool_dir": tmp_path / "spool"}
-    replicas = [await start_proxy(store=store, team=BATCH_TEAM) for _ in range(2)]
+    replicas = [await start_proxy(store=store, history={"enabled": False}, team=BATCH_TEAM) for _ in range(2)]
     submitted, (_, held) = await submit_and_kill(first)
     assert (await released.post(HELLO)).status == 200
     assert await balance(released) == (CALL_USD, held) > (CALL_USD, 0)

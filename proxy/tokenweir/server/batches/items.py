@@ -119,6 +119,7 @@ class FileReader:
         source = self._source if is_first or self.has_renamed else self._source._replace(may_rename=False)
         work = functools.partial(read_lines, source, self.manifest, lines)
         self.manifest, renamed, _ = await off_loop(self._call, len(lines), work)
+        self._call.gateway.reply_memory.release(self._call, self._source.team_name)
         self.has_renamed |= renamed is not None
         return renamed or lines
 

@@ -13,8 +13,8 @@ from tokenweir.errors import Refusal
 from tokenweir.jsoncodec import parse_reply
 from tokenweir.server import phases
 from tokenweir.server.batches.exchange import api_of, batches_of, reader_of, scope_of
+from tokenweir.server.batches.keeping import keep_unheld
 from tokenweir.server.batches.records import OpenBatch, Owned, Scope
-from tokenweir.server.batches.submitting import follow_unheld
 from tokenweir.server.batches.tally import ResultLines
 from tokenweir.server.call import Call
 from tokenweir.server.unmetered import relay_unmetered
@@ -120,6 +120,6 @@ async def _note_reply(call: Call, route: BatchRoute, upstream: str, body: bytes)
         return
     status, _ = await reader_of(call).parse(api.read_status_body, body)
     if status.batch_id and route.action == "create":
-        await follow_unheld(call, route, upstream, status)
+        await keep_unheld(call, route, upstream, status)
     if status.batch_id:
         await note_status(call, upstream, status, may_fetch=False)

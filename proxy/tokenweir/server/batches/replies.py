@@ -40,11 +40,13 @@ class ReplyReader(NamedTuple):
     team: str
 
     async def fetch(
-        self, client: UpstreamClient, request: UpstreamRequest, on_connected: Callable[[], None] | None = None
+        self, client: UpstreamClient, request: UpstreamRequest, on_status: Callable[[int], None] | None = None
     ) -> WholeReply:
         """Raises Refusal if the upstream fails, or its reply is over `limits.max_reply_bytes`."""
         body = io.BytesIO()
-        with contextlib.closing(await client.send(request, on_connected)) as reply:
+        with contextlib.closing(await client.send(request)) as reply:
+            if on_status:
+                on_status(reply.status)
             async for chunk in chunks_of(reply):
                 body.write(chunk)
                 await self.reserve(body.tell())

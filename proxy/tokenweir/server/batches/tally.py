@@ -1,6 +1,7 @@
 """Prices a batch's results one by one, and adds them up for each model."""
 
 import asyncio
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -98,11 +99,11 @@ class Tally:
 
     def add_estimate(self, items: int | None = None) -> None:
         """A typical charge for this many of the items that were submitted; by default, for all."""
-        submitted_items = sum(model.items for model in self.batch.models)
+        submitted_items = sum(model.items for model in self.batch.models) or 1
         for model in self.batch.models:
-            share = (
-                model.items if items is None else min(model.items, -(-model.items * items // submitted_items))
-            )
+            share = model.items
+            if items is not None:
+                share = min(share, math.ceil(share * items / submitted_items))
             if share:
                 usage = Usage(model.input_tokens * share // model.items)
                 usage.output_tokens = model.output_tokens * share // model.items

@@ -94,8 +94,15 @@ def provider_of(record):
     return next((each.id for each in providers if re.match(each.api_pattern, url)), None)
 
 
+def states_cost(record):
+    return (
+        '"cost' in record.get("response_body", "")
+        and _stated_usd(whole_reply(record).get("usage") or {}) is not None
+    )
+
+
 def judge(record, metered):
-    """The verdict on the charge of a recording that reports usage."""
+    """The verdict on the charge of a recording that reports its usage or its cost."""
     charged_usd, reply = Decimal(metered.spend.cost_nano_usd) / 10**9, whole_reply(record)
 
     def matches(usd):

@@ -69,8 +69,8 @@ class Findings:
             self.with_usage += 1
             if difference := _usage_difference(record["usage"], metered):
                 self.wrong_usage.append(f"{name}: {difference}")
-            if metered.spend:
-                self.verdicts[name] = dollars.judge(record, metered)
+        if metered.spend and (record["usage"] or dollars.states_cost(record)):
+            self.verdicts[name] = dollars.judge(record, metered)
 
 
 def our_path(record):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 from urllib.parse import urlsplit
 
 from tokenweir.apis import APIS
@@ -15,6 +15,7 @@ from tokenweir.catalog.entries import is_glob
 from tokenweir.catalog.model import Model, Surcharges
 from tokenweir.config import Budget, Config, TeamSettings, Vendor
 from tokenweir.config.addresses import is_protected_url
+from tokenweir.config.teams import RouteGroup
 from tokenweir.inspection.price_review import price_warnings
 from tokenweir.money import format_usd, to_nano_usd
 from tokenweir.planning.output_cap import Room
@@ -156,6 +157,7 @@ def _teams(config: Config, router: Router, at: datetime) -> Iterator[_Warning]:
             yield _Warning(
                 f"{field}.prompt_cache", "adds no marks in observe mode, which changes no request."
             )
+        yield from (_Warning(f"{field}.allow_routes", text) for text in _keyless_batches(team, config))
         budgets = [budget for budget in team.budgets + inherited if budget.enforcement != "observe"]
         if team.mode == "enforce" and budgets:
             if team.models not in usable:
@@ -195,6 +197,13 @@ def _unchecked_groups(team: TeamSettings) -> Iterator[str]:
                 f"lists {route.method} {route.path}, so no budget refuses it, although allow_routes has "
                 f"{route.group}. To have it held and checked, take it out of pass_through."
             )
+
+
+def _keyless_batches(team: TeamSettings, config: Config) -> Iterator[str]:
+    """`all` says nothing of batches in particular, so it draws no warning."""
+    is_wanted = "batches" in team.allow_routes and set(team.allow_routes) != set(get_args(RouteGroup))
+    if is_wanted and not any(upstream.holds_credential for upstream in config.upstreams.values()):
+        yield "batches need a provider key that the proxy holds, and no upstream has one. Set an api_key."
 
 
 def _only_sessions(budgets: Sequence[Budget]) -> Iterator[str]:

@@ -122,6 +122,7 @@ _ADVICE = (
         "*callback* *langfuse* *otel* *prometheus* alert* *logs* *logging* log_* set_verbose *debug*",
         "tokenweir has no callbacks. It writes one JSON line for each call, without "
         "prompts, and serves Prometheus metrics; collect and alert on those. "
+        "For OpenTelemetry, set telemetry.spans (docs/spans.md). "
         "For warnings of budgets, set notify (docs/warnings.md).",
     ),
     ("user_header_*", "tokenweir reads the user from the header x-tokenweir-user. Have callers send that."),

@@ -160,18 +160,15 @@ class Books(RuleBasedStateMachine):
     @invariant()
     def the_ledger_agrees(self):
         balances = self.replicas[0].balances
-        reports = [
-            balances.team_report("search"),
-            *(balances.user_report("search", user) for user in USERS),
-        ]
-        budgets = [self.run(report)["budgets"][0] for report in reports]
-        expected = [self.balance(86_400), *(self.balance(3_600, user) for user in USERS)]
-        expected += [self.balance(math.inf, session=session) for session in SESSIONS[1:]]
-        members = self.run(balances.members("team", "search", "tokens-per-total-each-session"))
-        by_session = {each.member: (each.spent, each.held) for each in members}
-        found = [(int(budget["spent"]), int(budget["held"])) for budget in budgets]
-        found += [by_session.get(session, (0, 0)) for session in SESSIONS[1:]]
-        assert found == [(spent, held + batches) for spent, held, batches in expected]
+        for user, session in zip(USERS, SESSIONS[1:], strict=True):
+            statuses = self.run(balances.own_statuses("team", "search", {"user": user, "session": session}))
+            expected = [
+                self.balance(86_400),
+                self.balance(3_600, user),
+                self.balance(math.inf, session=session),
+            ]
+            found = [(status.spent, status.held) for status in statuses]
+            assert found == [(spent, held + batches) for spent, held, batches in expected]
         rows = self.run(balances.usage_rows(*ALL_TIME))
         billed = sum(row.uncached_input_tokens + row.output_tokens for row in rows)
         assert billed == sum(call.spent for call in self.calls)

@@ -16,8 +16,7 @@ from tokenweir.budgets.amounts import (
     settlement_for,
 )
 from tokenweir.budgets.demand import Admission, Caller, Charge, Demand, Remaining
-from tokenweir.budgets.hold import Hold as Hold
-from tokenweir.budgets.hold import renew_holds
+from tokenweir.budgets.hold import Hold, renew_holds
 from tokenweir.budgets.messages import (
     not_named,
     not_priced,

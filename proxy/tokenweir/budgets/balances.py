@@ -11,8 +11,7 @@ from typing import Any
 
 from tokenweir.budgets.accounts import Accounts, BudgetGroup, OwnerKind, scope_of, stored_name
 from tokenweir.budgets.messages import format_amount
-from tokenweir.budgets.status import BudgetStatus as BudgetStatus
-from tokenweir.budgets.status import status_of, statuses_of
+from tokenweir.budgets.status import BudgetStatus, status_of, statuses_of
 from tokenweir.budgets.top_ups import TopUp, one_line, whole_amount
 from tokenweir.config.teams import Budget
 from tokenweir.errors import Code, Refusal

@@ -46,21 +46,22 @@ def test_users_sessions_and_tags_expire_with_their_calls_and_other_totals_stay(h
 def test_erasing_a_user_leaves_no_trace_but_their_spend(history_config):
     traces = {"user": "secret-name", "session": "secret-session", "tags": {"mail": "secret@example.com"}}
     others = [charged_call(cost=1, user=f"u-{number}", tags={"mail": "none"}) for number in range(300)]
-    theirs = [charged_call(NOON + timedelta(hours=number), 1000, **traces) for number in range(50)]
+    theirs = [charged_call(NOON + timedelta(hours=number), 1000, **traces) for number in range(400)]
     refused = charged_call(outcome="rate_limited", settlements=(), spend=None, **traces)
     with contextlib.closing(open_database(history_config)):  # as a running proxy has it open
         for number in range(10):
             store(history_config, *others[number::10], *theirs[number::10])
         store(history_config, refused, charged_call(cost=7, team="ads", **traces))
         with connected(history_config) as database:
-            assert erase_user(database, "secret-name", "search") == 51
+            assert erase_user(database, "secret-name", "search") == 401
             assert costs(history_config, ["user"])[("secret-name",)] == 7
             assert erase_user(database, "secret-name", None) == 1
+            assert database.wipe_deleted()
         store(history_config, theirs[0])  # a retry brings nothing back
         assert "secret" not in stored_text(history_config)
         if not history_config.history.is_postgres:
             assert not any(b"secret" in file.read_bytes() for file in files_of(history_config))
-    assert costs(history_config, ["tag:mail"]) == {("",): 50_007, ("none",): 300}
+    assert costs(history_config, ["tag:mail"]) == {("",): 400_007, ("none",): 300}
     assert costs(history_config, ["team"], Period(to_ms(NOON), to_ms(NOON) + 1), "search") == {
         ("search",): 1300
     }

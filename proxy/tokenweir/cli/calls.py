@@ -105,14 +105,19 @@ def erase_user(
 
     settings = read_config(config, HISTORY_SECTIONS)
     with connected(settings) as database:
-        erased = retention.erase_user(database, user, team)
-    answer: dict[str, Any] = {"user": user, "erased_calls": erased}
+        erased, is_wiped = retention.erase_user(database, user, team), database.wipe_deleted()
+    notes = []
     if is_one_replicas(settings):
-        note = "This is partial: each replica keeps its own history. Run the command on every one."
-        answer |= {"partial": True, "notes": [note]}
-    print_notes(answer)
+        notes.append("This is partial: each replica keeps its own history. Run the command on every one.")
+    if not is_wiped:
+        notes.append(
+            "This is partial: the file's unused space may still hold the name. Run the command again when "
+            "no report is running, and the disk has room for three times the file."
+        )
+    answer = {"user": user, "erased_calls": erased} | ({"partial": True, "notes": notes} if notes else {})
     if as_json:
         print_json(answer)
     else:
         calls = f"{erased:,} call{'' if erased == 1 else 's'}"
         print(printable(f"Erased {calls} of {user} from {location_of(settings)}."))
+    print_notes(answer)

@@ -49,8 +49,8 @@ class Database(Protocol):
 
     def has_table(self, name: str) -> bool: ...
 
-    def wipe_deleted(self) -> None:
-        """Rids the files of deleted rows, as far as a client can. It runs outside a transaction."""
+    def wipe_deleted(self) -> bool:
+        """Rids the files of deleted rows, outside a transaction. Returns False if it must be tried again."""
 
     def interrupt(self) -> None:
         """From another thread, ends the running statement if it can."""

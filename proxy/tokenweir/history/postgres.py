@@ -91,8 +91,9 @@ class PostgresDatabase:
         query = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = :name"
         return bool(self.execute(query, {"name": name}))
 
-    def wipe_deleted(self) -> None:
-        """The server's autovacuum does this."""
+    def wipe_deleted(self) -> bool:
+        """This is left to the server's autovacuum."""
+        return True
 
     def interrupt(self) -> None:
         with contextlib.suppress(psycopg.Error):

@@ -59,7 +59,6 @@ def erase_user(database: Database, user: str, team: str | None) -> int:
             erase_calls(database, [call_id for (call_id,) in found])
         erased += len(found)
         if len(found) < _CALLS_PER_STEP:
-            database.wipe_deleted()
             return erased
         time.sleep(_PAUSE_SECONDS)
 

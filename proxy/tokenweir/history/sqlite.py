@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import shutil
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -35,6 +36,7 @@ class SqliteDatabase:
     )
 
     def __init__(self, path: Path | None, max_bytes: int) -> None:
+        self._path = path
         self._log_bytes = min(max_bytes // 8, _MOST_LOG_BYTES)
         with _own_errors(), contextlib.ExitStack() as on_error:
             if path:
@@ -56,7 +58,7 @@ class SqliteDatabase:
         for setting in (
             "journal_mode = WAL",
             "synchronous = NORMAL",
-            "secure_delete = ON",  # so that an erased user leaves the file too
+            "secure_delete = FAST",  # some builds would write every freed page again
             f"cache_size = -{_CACHE_KIB}",
             f"wal_autocheckpoint = {self._log_bytes // _PAGE_BYTES // 2 + 1}",
             f"journal_size_limit = {self._log_bytes}",
@@ -120,9 +122,17 @@ class SqliteDatabase:
                 f"PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}"
             )
 
-    def wipe_deleted(self) -> None:
+    def wipe_deleted(self) -> bool:
+        """Rewrites the file, since pages that were rearranged keep old copies of rows in their gaps."""
+        if self._path is None:
+            return True
         with _own_errors():
-            self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            # It takes a copy and a log of the file's size, on what may be the ledger's disk.
+            has_room = shutil.disk_usage(self._path.parent).free > 3 * self.size().used_bytes
+            if has_room:
+                self.execute("VACUUM")
+            ((is_busy, _, _),) = self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        return has_room and not is_busy
 
     def interrupt(self) -> None:
         self._connection.interrupt()

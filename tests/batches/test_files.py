@@ -80,6 +80,12 @@ async def test_a_large_file_is_counted_in_a_side_process_and_renamed_on_its_way(
     await get(proxy, batch.path)
     assert await charged(proxy) == 400 * 120
 
+    # So are large inline items, and their results.
+    batch = await submit(proxy, "gemini", items("gemini", 2000))
+    batches.end()
+    assert len((await get(proxy, batch.path)).raw) > 512 * 1024
+    assert await charged(proxy) == 2400 * 120
+
 
 async def test_a_form_goes_on_byte_for_byte_with_its_length(start_proxy, provider, small_blocks):
     proxy = await start_proxy(team=BATCH_TEAM)

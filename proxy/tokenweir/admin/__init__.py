@@ -6,6 +6,7 @@ from aiohttp import web
 
 from tokenweir.admin.access import guard
 from tokenweir.admin.explain_routes import ExplainRoutes
+from tokenweir.admin.console.health import HealthRoutes
 from tokenweir.admin.ledger_routes import LedgerRoutes
 from tokenweir.admin.monitoring import Monitoring
 from tokenweir.admin.overview import Overview
@@ -31,6 +32,7 @@ def admin_app(
     guarded.add_routes(SavingsRoutes(history).routes())
     guarded.add_routes(LedgerRoutes(gateway).routes())
     guarded.add_routes(Overview(gateway, telemetry, loads, notice).routes())
+    guarded.add_routes(HealthRoutes(gateway, loads, notice).routes())
     guarded.add_routes(playground.routes())
     guarded.on_cleanup.append(playground.close)
     app = web.Application()

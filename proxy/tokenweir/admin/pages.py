@@ -1,13 +1,16 @@
 """The console's static files. They hold no data, so they need no token."""
 
 import hashlib
+from collections.abc import Iterator
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from pathlib import PurePath
 from urllib.parse import quote
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+_STATIC = files("tokenweir.admin") / "static"
 _PAGES = {"overview.html": "/", "playground.html": "/playground"}
 # The system's own table can be wrong, and browsers refuse a module of the wrong type.
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -24,15 +27,21 @@ _HEADERS = {
 
 
 def page_routes() -> list[web.RouteDef]:
-    routes = [
-        web.get(_PAGES.get(file.name, f"/static/{file.name}"), _sender(file.read_bytes(), content_type))
-        for file in files("tokenweir.admin").joinpath("static").iterdir()
-        if (content_type := _TYPES.get(PurePath(file.name).suffix))
-    ]
-    return [*routes, web.get("", _add_slash)]
+    """The pages of the admin port."""
+    routes = [web.get(path, _sender(_STATIC / name)) for name, path in _PAGES.items()]
+    return [*routes, *_asset_routes(_STATIC, "/static"), web.get("", _add_slash)]
 
 
-def _sender(body: bytes, content_type: str) -> Handler:
+def _asset_routes(folder: Traversable, path: str) -> Iterator[web.RouteDef]:
+    for file in folder.iterdir():
+        if file.is_dir():
+            yield from _asset_routes(file, f"{path}/{file.name}")
+        elif file.name.endswith((".css", ".js", ".svg")):
+            yield web.get(f"{path}/{file.name}", _sender(file))
+
+
+def _sender(file: Traversable) -> Handler:
+    body, content_type = file.read_bytes(), _TYPES[PurePath(file.name).suffix]
     headers = _HEADERS | {"ETag": f'"{hashlib.sha256(body).hexdigest()[:32]}"'}
 
     async def send(request: web.Request) -> web.Response:

@@ -1,20 +1,26 @@
-// Calls to the admin routes, which ask for the token when the server wants one.
+// Requests to the proxy. When it wants a token or a key, they ask for one and try again.
 
-import { el } from "./dom.js";
+import { askForSecret, forgetSecret, secret } from "./sign-in.js";
 
-const TOKEN_KEY = `tokenweir-token ${new URL(".", location.href).pathname}`;
 const TIMEOUT_MS = 90_000;
 
-const session = { token: withStorage((storage) => storage.getItem(TOKEN_KEY)), prompt: null };
+/** Whether this is a team's own console on the proxy port, which only reads. */
+export const isTeamView = document.documentElement.dataset.audience === "team";
+
+let signingIn = null;
 
 /** The JSON that a route answers, or an Error whose message suits the page. */
-export async function call(route, { query = {}, body, signal } = {}) {
+export async function call(route, { query = {}, ...options } = {}) {
+  const url = `${isTeamView ? "" : "admin/"}${route}?${queryString(query)}`;
   for (;;) {
-    await session.prompt;
-    const token = session.token;
-    const reply = await send(`admin/${route}?${new URLSearchParams(query)}`, token, body, signal);
+    await signingIn;
+    const presented = secret();
+    const reply = await send(url, presented, options);
     if (reply.status !== 401) return read(reply);
-    if (token === session.token) session.prompt ??= askForToken(Boolean(token));
+    if (presented === secret() && !signingIn) {
+      forgetSecret();
+      signingIn = askForSecret(isTeamView, Boolean(presented)).then(() => (signingIn = null));
+    }
   }
 }
 
@@ -36,16 +42,23 @@ export function latestOnly() {
   return latest;
 }
 
-async function send(url, token, body, signal) {
+/** Empty values are left out, and an array repeats its name. */
+export const queryString = (values) =>
+  new URLSearchParams(
+    Object.entries(values).flatMap(([name, value]) => [value].flat().filter(Boolean).map((each) => [name, each])),
+  ).toString();
+
+async function send(url, presented, { body, method = body ? "POST" : "GET", signal, timeoutMs = TIMEOUT_MS }) {
   const headers = body ? { "Content-Type": "application/json" } : {};
   // A header is bytes, and the server compares UTF-8.
-  if (token) headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}`;
+  if (presented) headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(presented))}`;
   try {
     return await fetch(url, {
-      method: body ? "POST" : "GET",
-      body: body && JSON.stringify(body),
+      method,
       headers,
-      signal: AbortSignal.any([AbortSignal.timeout(TIMEOUT_MS), signal].filter(Boolean)),
+      body: body && JSON.stringify(body),
+      cache: "no-store",
+      signal: AbortSignal.any([AbortSignal.timeout(timeoutMs), signal].filter(Boolean)),
     });
   } catch (cause) {
     throw new Error("The proxy does not answer.", { cause });
@@ -53,46 +66,7 @@ async function send(url, token, body, signal) {
 }
 
 async function read(reply) {
-  const answer = await reply.json().catch(() => null);
+  const answer = reply.status === 204 ? {} : await reply.json().catch(() => null);
   if (reply.ok && answer) return answer;
   throw new Error(answer?.error?.message ?? `The proxy's answer could not be read (status ${reply.status}).`);
-}
-
-function askForToken(wasRejected) {
-  remember(null);
-  const input = el("input", { id: "token", type: "password", autocomplete: "off", required: "" });
-  const form = el(
-    "form",
-    { method: "dialog" },
-    el("h2", { id: "token-title" }, "This console needs a token"),
-    el("p.quiet", "Enter the admin.token of the proxy's configuration. It is kept until you close this tab."),
-    el("label", { for: "token" }, "Admin token"),
-    input,
-    wasRejected && el("p.rejected", { role: "alert" }, "That token was not accepted."),
-    el("button.primary", "Unlock"),
-  );
-  const dialog = el("dialog", { "aria-labelledby": "token-title", closedby: "none" }, form);
-  document.body.append(dialog);
-  dialog.showModal();
-  return new Promise((resolve) => {
-    dialog.addEventListener("close", () => {
-      remember(input.value.trim());
-      dialog.remove();
-      session.prompt = null;
-      resolve();
-    });
-  });
-}
-
-function remember(token) {
-  session.token = token;
-  withStorage((storage) => (token ? storage.setItem(TOKEN_KEY, token) : storage.removeItem(TOKEN_KEY)));
-}
-
-function withStorage(action) {
-  try {
-    return action(sessionStorage);
-  } catch {
-    return null; // storage is blocked, so each page asks for the token
-  }
 }

@@ -1,0 +1,1 @@
+"""The routes that the console's pages read. Their JSON may change between versions."""

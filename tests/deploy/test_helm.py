@@ -100,9 +100,12 @@ def test_objects_match_the_kubernetes_schemas(request, name, version):
     assert {kubernetes_validate.validate(each, version, strict=True) for each in built_in} == {version}
 
 
-def test_the_default_configuration_is_valid(default, tmp_path):
-    (tmp_path / "tokenweir.yaml").write_text(default.files["tokenweir.yaml"])
-    assert check_config(tmp_path / "tokenweir.yaml", SECRET)["warnings"] == []
+@pytest.mark.parametrize(("is_shared", "warned_of"), [(False, ["history.url"]), (True, [])])
+def test_the_default_configuration_is_valid(tmp_path, is_shared, warned_of):
+    release = Release({"history": {"postgres": is_shared}})
+    (tmp_path / "tokenweir.yaml").write_text(release.files["tokenweir.yaml"])
+    warnings = check_config(tmp_path / "tokenweir.yaml", SECRET)["warnings"]
+    assert [warning.partition(":")[0] for warning in warnings] == warned_of
 
 
 def test_a_given_configuration_is_valid_and_keeps_its_order(full, tmp_path):

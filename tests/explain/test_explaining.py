@@ -20,7 +20,7 @@ from tokenweir.explain.explanation import Periods
 from tokenweir.history.explaining import explanation_json, parse_periods
 from tokenweir.history.locations import open_database
 from tokenweir.history.periods import to_ms
-from tokenweir.history.retention import drop_expired_calls
+from tokenweir.history.retention import drop_expired_calls, erase_user
 from tokenweir.history.service import reading
 from tokenweir.usage import Usage
 
@@ -91,6 +91,14 @@ def test_users_are_not_blamed_for_calls_that_have_expired(history_config):
     answer = explained(history_config)
     assert (answer["before_usd"], answer["usd"], first_movers(answer)) == ("10", "11", {"key": "jobs"})
     assert "Only keys are named" in answer["notes"][-1]
+
+
+def test_an_erased_users_spend_stays_without_the_name(history_config):
+    store(history_config, charged_call(BEFORE, USD), charged_call(START, 3 * USD, user="u-417"))
+    with contextlib.closing(open_database(history_config)) as database:
+        erase_user(database, "u-417", None)
+    answer = explained(history_config)
+    assert (answer["before_usd"], answer["usd"], first_movers(answer)) == ("1", "3", {"key": "web"})
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,20 @@ from tokenweir.history.entries import Row
 
 Parameters = Mapping[str, str | int]
 
+# Columns that several tables share. Past migrations are written with these, so they never change.
+_COLUMN_GROUPS = {
+    "spender": ("$text", "team key_name model upstream organization"),
+    "figures": (
+        "BIGINT",
+        "requests estimated_requests uncached_input_tokens cache_read_tokens cache_write_tokens "
+        "output_tokens cost_nano_usd unpriced_requests unmetered_requests",
+    ),
+    "token_costs": (
+        "BIGINT",
+        "uncached_input_nano_usd cache_read_nano_usd cache_write_nano_usd output_nano_usd",
+    ),
+}
+
 
 class HistoryError(Exception):
     """The database did not answer, or refused. What was asked of it may or may not have happened."""
@@ -67,11 +81,19 @@ def migrate(database: Database) -> None:
     with database.writing():
         database.execute("CREATE TABLE IF NOT EXISTS tokenweir_migrations (version INTEGER PRIMARY KEY)")
         done = _version(database, len(scripts))
-        words = {**database.schema_words, "now": int(time.time() * 1000)}
         for version, script in enumerate(scripts[done:], done + 1):
-            for statement in Template(script.read_text()).substitute(words).strip().split(";\n"):
+            for statement in _statements(script.read_text(), database):
                 database.execute(statement)
             database.execute("INSERT INTO tokenweir_migrations VALUES (:version)", {"version": version})
+
+
+def _statements(script: str, database: Database) -> list[str]:
+    groups = {
+        word: ", ".join(f"{column} {kind} NOT NULL" for column in columns.split())
+        for word, (kind, columns) in _COLUMN_GROUPS.items()
+    }
+    with_columns = Template(Template(script).safe_substitute(groups))
+    return with_columns.substitute(database.schema_words, now=int(time.time() * 1000)).strip().split(";\n")
 
 
 def _version(database: Database, known: int) -> int:

@@ -1,5 +1,5 @@
 -- Instants are Unix milliseconds, days are dates in the configured time zone, and money is nano-dollars.
--- Each database fills in the words that begin with a dollar sign.
+-- database.py fills in the words that begin with a dollar sign: types, and groups of columns.
 
 CREATE TABLE calls (
     id $id PRIMARY KEY,
@@ -35,28 +35,13 @@ CREATE TABLE charges (
     at BIGINT NOT NULL,
     hour BIGINT NOT NULL,
     day $text NOT NULL,
-    team $text NOT NULL,
-    key_name $text NOT NULL,
-    model $text NOT NULL,
-    upstream $text NOT NULL,
-    organization $text NOT NULL,
+    $spender,
     user_name $text NOT NULL,
     session $text NOT NULL,
     tags $text NOT NULL, -- a JSON object
     charges BIGINT NOT NULL, -- 1, or 0 for a hold that was closed with no charge
-    requests BIGINT NOT NULL,
-    estimated_requests BIGINT NOT NULL,
-    uncached_input_tokens BIGINT NOT NULL,
-    cache_read_tokens BIGINT NOT NULL,
-    cache_write_tokens BIGINT NOT NULL,
-    output_tokens BIGINT NOT NULL,
-    cost_nano_usd BIGINT NOT NULL,
-    unpriced_requests BIGINT NOT NULL,
-    unmetered_requests BIGINT NOT NULL,
-    uncached_input_nano_usd BIGINT NOT NULL,
-    cache_read_nano_usd BIGINT NOT NULL,
-    cache_write_nano_usd BIGINT NOT NULL,
-    output_nano_usd BIGINT NOT NULL,
+    $figures,
+    $token_costs,
     PRIMARY KEY (call_id, number)
 ) $clustered;
 
@@ -68,49 +53,19 @@ CREATE INDEX charges_by_hold ON charges (hold_id, is_lapse);
 CREATE TABLE hourly_totals (
     hour BIGINT NOT NULL,
     day $text NOT NULL,
-    team $text NOT NULL,
-    key_name $text NOT NULL,
-    model $text NOT NULL,
-    upstream $text NOT NULL,
-    organization $text NOT NULL,
+    $spender,
     charges BIGINT NOT NULL,
-    requests BIGINT NOT NULL,
-    estimated_requests BIGINT NOT NULL,
-    uncached_input_tokens BIGINT NOT NULL,
-    cache_read_tokens BIGINT NOT NULL,
-    cache_write_tokens BIGINT NOT NULL,
-    output_tokens BIGINT NOT NULL,
-    cost_nano_usd BIGINT NOT NULL,
-    unpriced_requests BIGINT NOT NULL,
-    unmetered_requests BIGINT NOT NULL,
-    uncached_input_nano_usd BIGINT NOT NULL,
-    cache_read_nano_usd BIGINT NOT NULL,
-    cache_write_nano_usd BIGINT NOT NULL,
-    output_nano_usd BIGINT NOT NULL,
+    $figures,
+    $token_costs,
     PRIMARY KEY (hour, day, team, key_name, model, upstream, organization)
 ) $clustered;
 
 CREATE TABLE daily_totals (
     day $text NOT NULL,
-    team $text NOT NULL,
-    key_name $text NOT NULL,
-    model $text NOT NULL,
-    upstream $text NOT NULL,
-    organization $text NOT NULL,
+    $spender,
     charges BIGINT NOT NULL,
-    requests BIGINT NOT NULL,
-    estimated_requests BIGINT NOT NULL,
-    uncached_input_tokens BIGINT NOT NULL,
-    cache_read_tokens BIGINT NOT NULL,
-    cache_write_tokens BIGINT NOT NULL,
-    output_tokens BIGINT NOT NULL,
-    cost_nano_usd BIGINT NOT NULL,
-    unpriced_requests BIGINT NOT NULL,
-    unmetered_requests BIGINT NOT NULL,
-    uncached_input_nano_usd BIGINT NOT NULL,
-    cache_read_nano_usd BIGINT NOT NULL,
-    cache_write_nano_usd BIGINT NOT NULL,
-    output_nano_usd BIGINT NOT NULL,
+    $figures,
+    $token_costs,
     PRIMARY KEY (day, team, key_name, model, upstream, organization)
 ) $clustered;
 
@@ -120,24 +75,12 @@ CREATE TABLE caller_totals (
     hour BIGINT NOT NULL,
     caller BIGINT NOT NULL,
     day $text NOT NULL,
-    team $text NOT NULL,
-    key_name $text NOT NULL,
-    model $text NOT NULL,
-    upstream $text NOT NULL,
-    organization $text NOT NULL,
+    $spender,
     user_name $text NOT NULL,
     session $text NOT NULL,
     tags $text NOT NULL,
     charges BIGINT NOT NULL,
-    requests BIGINT NOT NULL,
-    estimated_requests BIGINT NOT NULL,
-    uncached_input_tokens BIGINT NOT NULL,
-    cache_read_tokens BIGINT NOT NULL,
-    cache_write_tokens BIGINT NOT NULL,
-    output_tokens BIGINT NOT NULL,
-    cost_nano_usd BIGINT NOT NULL,
-    unpriced_requests BIGINT NOT NULL,
-    unmetered_requests BIGINT NOT NULL,
+    $figures,
     PRIMARY KEY (hour, caller)
 ) $clustered;
 
@@ -148,21 +91,9 @@ CREATE TABLE detail_totals (
     day $text NOT NULL,
     tag $text NOT NULL, -- a tag's name, else empty
     name $text NOT NULL, -- the user, the session or the tag's value
-    team $text NOT NULL,
-    key_name $text NOT NULL,
-    model $text NOT NULL,
-    upstream $text NOT NULL,
-    organization $text NOT NULL,
+    $spender,
     charges BIGINT NOT NULL,
-    requests BIGINT NOT NULL,
-    estimated_requests BIGINT NOT NULL,
-    uncached_input_tokens BIGINT NOT NULL,
-    cache_read_tokens BIGINT NOT NULL,
-    cache_write_tokens BIGINT NOT NULL,
-    output_tokens BIGINT NOT NULL,
-    cost_nano_usd BIGINT NOT NULL,
-    unpriced_requests BIGINT NOT NULL,
-    unmetered_requests BIGINT NOT NULL,
+    $figures,
     PRIMARY KEY (kind, day, tag, name, team, key_name, model, upstream, organization)
 ) $clustered;
 

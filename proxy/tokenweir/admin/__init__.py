@@ -5,8 +5,8 @@ from collections.abc import Callable
 from aiohttp import web
 
 from tokenweir.admin.access import guard
-from tokenweir.admin.explain_routes import ExplainRoutes
 from tokenweir.admin.console.health import HealthRoutes
+from tokenweir.admin.explain_routes import ExplainRoutes
 from tokenweir.admin.ledger_routes import LedgerRoutes
 from tokenweir.admin.monitoring import Monitoring
 from tokenweir.admin.overview import Overview

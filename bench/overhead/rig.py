@@ -88,6 +88,7 @@ class Subject:
     url: str
     process: psutil.Process | None = None  # None for the upstream itself
     ready_seconds: float = 0
+    admin_url: str | None = None
 
     def _family(self):
         return [self.process, *self.process.children(recursive=True)] if self.process else []
@@ -116,7 +117,8 @@ class Rig:
     def _subject(self, command, port, ready_url, **options):
         started = time.monotonic()
         with running(command, ready_url, self.folder / f"{port}.log", **options) as process:
-            yield Subject(f"http://127.0.0.1:{port}", psutil.Process(process.pid), time.monotonic() - started)
+            ready_seconds, admin_url = time.monotonic() - started, ready_url.removesuffix("/readyz")
+            yield Subject(f"http://127.0.0.1:{port}", psutil.Process(process.pid), ready_seconds, admin_url)
 
     def floor(self, *vocabulary):
         port = free_port()
@@ -125,7 +127,9 @@ class Rig:
 
     def tokenweir(self, store="redis", commit=None, **settings):
         port, admin_port = free_port(), free_port()
-        store_url = self.redis_url if store == "redis" else f"sqlite:///{self.folder}/{port}.db"
+        store_url = {"redis": self.redis_url, "sqlite": f"sqlite:///{self.folder}/{port}.db"}.get(
+            store, store
+        )
         file = self.folder / f"{port}.yaml"
         file.write_text(json.dumps(settings_for(self.upstream.url, store_url, **{"team": BUDGET} | settings)))
         command = [
@@ -186,7 +190,9 @@ class Rig:
             raise RuntimeError(f"{subject.url} answered {reply.status}: {answer[:300]}")
         return time.perf_counter() - started
 
-    async def load(self, subject, path, bodies, connections=CONNECTIONS, headers=lambda: HEADERS):
+    async def load(
+        self, subject, path, bodies, connections=CONNECTIONS, headers=lambda: HEADERS, settle_seconds=0.1
+    ):
         """CPU seconds for one request, and every request's latency."""
         waiting, latencies, before = iter(bodies), [], subject.cpu_seconds()
 
@@ -195,7 +201,7 @@ class Rig:
                 latencies.append(await self.post(subject, path, body, headers()))
 
         await asyncio.gather(*(connection() for _ in range(connections)))
-        await asyncio.sleep(0.1)  # log lines and metrics follow in batches
+        await asyncio.sleep(settle_seconds)  # log lines, metrics and the history follow in batches
         return (subject.cpu_seconds() - before) / len(latencies), latencies
 
 

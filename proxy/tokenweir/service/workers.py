@@ -42,6 +42,13 @@ class _Stop(NamedTuple):
     drains: bool  # lets the calls in flight finish
 
 
+class _Dropped(NamedTuple):
+    """From a worker: records that it could not send."""
+
+    records: int
+    at: float
+
+
 class WorkerPool:
     """The parent's side: starts the workers, replaces those that die, and gathers what they record."""
 
@@ -106,8 +113,10 @@ class WorkerPool:
                     if channel not in self._loads:
                         self._started.put_nowait(True)
                     self._loads[channel] = message
-                else:
+                elif not isinstance(message, _Dropped):
                     self._telemetry.write(message)
+                elif history := self._telemetry.history:
+                    history.writer.count_lost(message.records, int(message.at * 1000))
         self._channels.remove(channel)
         self._loads.pop(channel, None)
         await channel.close()
@@ -157,6 +166,7 @@ class _Worker:
             self._parent.send(records)
         else:
             self._dropped_records += len(records)
+            self._parent.send(_Dropped(len(records), records[0].started_at))
 
     async def _hurry_when_told(self) -> None:
         with contextlib.suppress(EOFError):

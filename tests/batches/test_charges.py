@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.batches import (
     BATCH_TEAM,
+    GEMINI_BATCH,
     HEADERS,
     ITEM_USD,
     balance,
@@ -280,3 +281,14 @@ async def test_a_passed_batch_that_fails_is_closed_for_nothing(start_proxy, batc
     batches.end(succeeded=0, state="failed")
     await proxy.reaches(0, "open_batches")
     assert await proxy.metric("cost_usd_total") == 0
+
+
+async def test_a_masked_status_is_not_taken_for_the_bill(start_proxy, provider, batches):
+    proxy = await start_proxy(team=BATCH_TEAM | {"pass_through": ["GET /v1beta/batches/*"]})
+    assert (await proxy.post({}, f"{GEMINI_BATCH}?alt=proto")).raw.count(b"'alt'") == 1
+    batch = await submit(proxy, "gemini")
+    batches.end()
+    provider.then(reply({"name": batch.id, "done": True}))
+    await get(proxy, f"{batch.path}?fields=name,done")
+    await get(proxy, batch.path)
+    assert await charged(proxy) == 2 * ITEM_USD["gemini"]

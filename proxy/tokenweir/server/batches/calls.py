@@ -33,7 +33,7 @@ from tokenweir.server.charging import count_request
 from tokenweir.server.responses import begin_response, write_response
 from tokenweir.server.unmetered import relay_unmetered
 from tokenweir.upstreams.client import UpstreamClient
-from tokenweir.upstreams.headers import query_refusal, without_parameter
+from tokenweir.upstreams.headers import query_refusal
 
 
 async def serve_batch_call(call: Call) -> web.StreamResponse:
@@ -52,29 +52,28 @@ async def serve_batch_call(call: Call) -> web.StreamResponse:
     if not is_allowed or (call.observes and not call.gateway.budgets.store.is_up):
         return await relay_and_charge(call, route)
 
-    if refusal := query_refusal(without_parameter(call.request.rel_url.raw_query_string, "alt"), True):
+    query = call.request.rel_url.raw_query_string
+    if route.action != "download" and (refusal := query_refusal(query, is_metered=True)):
         call.refuse_unless_observing(refusal)
     if is_submission:
         return await submit_batch(call, route)
+    if route.object_id:
+        return await _serve_object(call, route)
     if route.action == "list" and call.observes:
         return await relay_and_charge(call, route)
-    owned = (
-        await batches_of(call).records.owned(scope_of(call, route), route.object_id)
-        if route.object_id
-        else None
-    )
-    if route.object_id and owned is None:
-        call.refuse_unless_observing(not_found(route))
-        return await relay_and_charge(call, route)
     await count_request(call)
-    if owned is not None:
-        return await _serve_owned(call, route, owned)
     if route.action == "list":
         return await answer_list(call, route)
     return await (start_upload if is_resumable(call) else upload_file)(call, route)
 
 
-async def _serve_owned(call: Call, route: BatchRoute, owned: Owned) -> web.StreamResponse:
+async def _serve_object(call: Call, route: BatchRoute) -> web.StreamResponse:
+    """A request about one batch or file, which must be the team's."""
+    owned = await batches_of(call).records.owned(scope_of(call, route), route.object_id)
+    if owned is None:
+        call.refuse_unless_observing(not_found(route))
+        return await relay_and_charge(call, route)
+    await count_request(call)
     client = client_with_key(call, owned.upstream)
     if route.action == "download":
         return await _download(call, client, owned)

@@ -18,6 +18,7 @@ from tokenweir.server.batches.records import OpenBatch, Owned, Scope
 from tokenweir.server.batches.tally import ResultLines
 from tokenweir.server.call import Call
 from tokenweir.server.unmetered import relay_unmetered
+from tokenweir.upstreams.headers import query_refusal
 
 _CHARGE_WAIT_SECONDS = 5
 _FILE_REPLY_BYTES = 64 * 1024
@@ -70,7 +71,8 @@ async def note_status(call: Call, upstream: str, status: Status, may_fetch: bool
     """Takes in the status of one of the team's batches, before the caller can act on it."""
     batches, team = batches_of(call), call.principal.team
     await batches.note_files(Scope(team, call.vendor, "batch"), upstream, status)
-    can_charge = status.has_ended and (may_fetch or not status.results_id)
+    is_masked = query_refusal(call.request.rel_url.raw_query_string, is_metered=True) is not None
+    can_charge = status.has_ended and not is_masked and (may_fetch or not status.results_id)
     if can_charge and (batch := await batches.records.open(team, call.vendor, status.batch_id)):
         batches.check(batch, status)
 

@@ -140,6 +140,27 @@ class ImageTool(NamedTuple):
     tokens: int  # of one image
 
 
+class Progress(NamedTuple):
+    """What a counter has gathered, beside each message's tokens, by the time that it comes to a message."""
+
+    margin_tokens: float = 0
+    media_tokens: int = 0
+    system_tokens: int = 0
+
+
+class Span(NamedTuple):
+    """Where a prompt leaves out messages that were counted before, and where a later one may go on."""
+
+    checkpoint_at: int = -1  # the message before which a counter is to note its progress
+    gap_at: int = -1  # the message before which others are left out
+    gap_tokens: Sequence[int] = ()  # of each of those
+    progress: Progress = Progress()  # at the gap's end
+    media_kinds: frozenset[MediaKind] = frozenset()  # up to there
+
+
+_WHOLE = Span()
+
+
 @dataclass(slots=True)
 class Prompt:
     """All that counting, trimming and pricing need to know of a request's body."""
@@ -173,6 +194,7 @@ class Prompt:
     previous_response_id: str | None = None
     hidden_input: Sequence[str] = ()  # names of the fields that add input the request does not show
     image_tool: ImageTool | None = None
+    span: Span = _WHOLE  # with a gap, a prompt can be counted but not edited
 
     @property
     def hidden_features(self) -> list[str]:

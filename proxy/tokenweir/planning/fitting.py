@@ -23,6 +23,10 @@ _LARGEST_MEDIA_MARGIN_SHARE = 0.5
 _LARGEST_STORED_MARGIN_SHARE = 0.15
 
 
+class NeedsWholePrompt(Exception):
+    """The prompt has a gap, and is too long to go on as it is."""
+
+
 class Fitted(NamedTuple):
     """A plan, and the request's body after its trim."""
 
@@ -64,6 +68,8 @@ class Fitter:
         refusal = team_refusal(self._request.traits.model_name, self._prompt, self._unseen, self._team)
         trim, is_in_doubt = None, False
         if not refusal and limit is not None and self._size(count) > limit:
+            if self._prompt.span.gap_at >= 0:
+                raise NeedsWholePrompt
             is_in_doubt = count.tokens - count.margin_tokens <= limit and self._correction is None
             try:
                 trim = self._trim_or_refuse(count, limit)
@@ -210,7 +216,7 @@ class Fitter:
 
 def _media_kinds(prompt: Prompt) -> set[MediaKind]:
     parts = (part for message in prompt.messages for part in message.leaves())
-    return {part.kind for part in parts if type(part) is Media}
+    return {part.kind for part in parts if type(part) is Media} | prompt.span.media_kinds
 
 
 def _first_action(plan: Plan) -> str | None:

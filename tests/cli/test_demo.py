@@ -4,6 +4,11 @@ import signal
 import subprocess
 import sys
 import urllib.request
+from pathlib import Path
+
+from typer.testing import CliRunner
+
+from tokenweir.cli import app
 
 COMMAND = [sys.executable, "-m", "tokenweir", "demo"]
 
@@ -20,13 +25,34 @@ def test_the_tour_shows_three_calls_and_only_their_spend_then_ends(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_stay_serves_two_weeks_of_history_until_ctrl_c():
+def get(url, key=""):
+    request = urllib.request.Request(url, headers={"Authorization": f"Bearer {key}"} if key else {})
+    with urllib.request.urlopen(request, timeout=30) as reply:
+        return reply.read().decode()
+
+
+def test_with_stay_each_command_and_address_that_it_prints_shows_the_story_until_ctrl_c():
     with subprocess.Popen([*COMMAND, "--stay"], stdout=subprocess.PIPE, text=True) as demo:
         try:
-            url = next(line.split()[1] for line in demo.stdout if line.startswith("Console:"))
-            with urllib.request.urlopen(f"{url}admin/console/spend?days=15", timeout=30) as reply:
-                daily_cost_usd = json.load(reply)["total"]["daily_cost_usd"]
+            printed = ""
+            while "Console:" not in printed and (line := demo.stdout.readline()):
+                printed += line
+            config = re.search(r"export TOKENWEIR_CONFIG=(\S+)", printed)[1]
+            explain, savings, usage, calls = (
+                CliRunner().invoke(app, command.split(), env={"TOKENWEIR_CONFIG": config}).output
+                for command in re.findall(r"^ +tokenweir (.+)", printed, re.MULTILINE)
+            )
+            view, key = re.search(r"own view: (\S+) +\(enter the key (\S+)\)", printed).groups()
+            me = json.loads(get(f"{view}me", key))
+            metrics = get(re.search(r"Console: (\S+)", printed)[1] + "metrics")
         finally:
             demo.send_signal(signal.SIGINT)
-    assert sum(cost != "0" for cost in daily_cost_usd) >= 14
+    after, before = re.search(r"helpdesk spent (\S+) in the last seven days, and (\S+)", printed).groups()
+    assert f"Spend rose from {before} to {after}" in explain
+    assert re.search(r"\$\S+ +(.+),", savings)[1] == "helpdesk: system_changed"
+    assert re.search(r"^eu-west +(\d+)", usage, re.MULTILINE)[1] != "0"
+    assert "budget_exhausted" in calls.splitlines()[1]
+    assert (me["team"], me["reports"]) == ("helpdesk", True)
+    assert 'tokenweir_upstream_available{model="chat",upstream="us-east"} 0' in metrics
     assert demo.returncode == 0
+    assert not Path(config).exists()

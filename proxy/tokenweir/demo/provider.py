@@ -36,6 +36,18 @@ def provider_app(seconds_per_token: float = 0) -> web.Application:
     return app
 
 
+def outage_app() -> web.Application:
+    """A provider's region that is down."""
+
+    async def fail(_: web.Request) -> web.Response:
+        error = {"type": "server_error", "message": "The service is temporarily unavailable."}
+        return web.json_response({"error": error}, status=503)
+
+    app = web.Application(client_max_size=_BODY_BYTES)
+    app.router.add_route("*", "/{path:.*}", fail)
+    return app
+
+
 @dataclass(frozen=True, slots=True)
 class _Provider:
     answerer: Answerer

@@ -1,12 +1,13 @@
-"""Three calls through the real proxy, and what they cost."""
+"""What `tokenweir demo` prints: three calls through the real proxy, their cost, and where to look next."""
 
 import asyncio
 import textwrap
 
 import aiohttp
 
-from tokenweir.demo.history import sample_teams
-from tokenweir.demo.servers import SAMPLE_NOTICE, key_of, running_servers
+from tokenweir.demo.company import LIVE_TEAM, key_of
+from tokenweir.demo.guide import print_addresses, print_story
+from tokenweir.demo.servers import running_servers
 from tokenweir.demo.traffic import send_traffic
 from tokenweir.prompt import Json
 from tokenweir.service.main import listen_for_signals
@@ -20,7 +21,7 @@ TOUR_TEAMS: dict[str, Json] = {
     },
     "interns": {"budgets": [{"usd": "0.01", "per": "day"}]},
 }
-_SAMPLE_CALLS_PER_SECOND = 1
+_SAMPLE_CALLS_PER_SECOND = 0.1
 _QUESTION = {"role": "user", "content": "What is a weir?"}
 _SHOWN_HEADERS = (
     "forwarded-input-tokens",
@@ -48,12 +49,11 @@ async def run_tour(stay: bool) -> None:
         async with aiohttp.ClientSession() as client:
             await _make_calls(client, servers.proxy_url)
             await _print_spend(client, servers.admin_url)
+            await print_story(client, servers)
         signals = listen_for_signals()  # before the line that invites one
-        ending = "Ctrl-C ends the demo" if stay else "--stay keeps it open"
-        print(f"\nThe console shows these calls and more. {SAMPLE_NOTICE}")
-        print(f"Console: {servers.admin_url}/  ({ending})", flush=True)
+        print_addresses(servers, stay)
         if stay:
-            keys = [key_of(team) for team in sample_teams()]
+            keys = [key_of(LIVE_TEAM)]
             async with asyncio.TaskGroup() as tasks:
                 traffic = tasks.create_task(send_traffic(servers.proxy_url, keys, _SAMPLE_CALLS_PER_SECOND))
                 await signals.get()

@@ -72,6 +72,7 @@ async def test_calls_are_filtered_and_paged(proxy, history_config):
             NOON + timedelta(seconds=number // 4),  # pages end amid calls of one instant
             team=("search", "ads")[number % 2],
             model=f"m{number % 3}",
+            key=f"k{number % 9}",
             user=f"u{number % 5}",
             session=f"s{number % 7}",
             tags={"env": "prod", "feature": f"f{number % 4}"},
@@ -82,6 +83,7 @@ async def test_calls_are_filtered_and_paged(proxy, history_config):
     store(history_config, *records)
     for query, is_wanted in {
         "user=&tag=": lambda n: True,
+        "key=k4": lambda n: n % 9 == 4,
         "team=ads": lambda n: n % 2 == 1,
         "team=nobody&tag=env=prod": lambda n: False,
         "user=u1&model=m2": lambda n: n % 15 == 11,

@@ -52,6 +52,9 @@ class _CallsQuery(Input):
     model: str | None = None
     outcome: str | None = None
     waste: str | None = None
+    trimmed: bool = False
+    failed_on: str | None = None
+    key: str | None = None
     tag: str | None = None
     start: str | None = None
     end: str | None = None
@@ -116,6 +119,7 @@ class HistoryRoutes:
         period = parse_period(asked.start, asked.end, ZoneInfo(self.gateway.setup.config.timezone))
         tags = reports.parse_tag_filters([text for text in query.getall("tag", ()) if text])
         wanted = CallFilter(period, asked.user, asked.session, asked.model, asked.outcome, tags, asked.waste)
+        wanted = wanted._replace(trimmed=asked.trimmed, failed_on=asked.failed_on, key=asked.key)
         return await self._read(
             lambda reader: json_reply(reports.calls_json(reader, wanted, asked.limit, asked.cursor)),
             _shown_team(asked.team, team),

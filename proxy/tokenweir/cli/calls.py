@@ -26,6 +26,9 @@ def calls(
     model: Annotated[str | None, typer.Option(help="Only this model.")] = None,
     outcome: Annotated[str | None, typer.Option(help="Such as ok or budget_exhausted.")] = None,
     waste: Annotated[str | None, typer.Option(help="The cause of a cache miss, or loop.")] = None,
+    trimmed: Annotated[bool, typer.Option("--trimmed", help="Only calls that were trimmed.")] = False,
+    failed_on: Annotated[str | None, typer.Option(help="An upstream that failed an attempt.")] = None,
+    key: Annotated[str | None, typer.Option(help="Only calls charged to the key of this name.")] = None,
     tags: Annotated[
         list[str] | None, typer.Option("--tag", metavar="NAME=VALUE", help="Only with this tag. Repeatable.")
     ] = None,
@@ -53,6 +56,7 @@ def calls(
     zone = ZoneInfo(settings.timezone)
     period = parse_period(start, end, zone, names=("--from", "--to"))
     wanted = CallFilter(period, user, session, model, outcome, reports.parse_tag_filters(tags or ()), waste)
+    wanted = wanted._replace(trimmed=trimmed, failed_on=failed_on, key=key)
     with reading(settings, team) as reader:
         if request_id is None:
             answer = reports.calls_json(reader, wanted, limit, cursor)

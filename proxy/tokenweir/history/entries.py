@@ -9,6 +9,7 @@ from tokenweir.token_costs import TokenCosts
 LAPSED = "lapsed"
 LAPSE_WITHDRAWN = "lapse_withdrawn"
 ERASED = "erased"  # stands in for the outcome of a call whose user was erased
+TRIMMED = "trimmed=true"  # the term of a call that was trimmed
 
 # What is summed, in the order of the tables. `charges` counts the rows that went into a sum.
 FIGURES = TOTAL_COLUMNS

@@ -11,9 +11,10 @@ from tokenweir.budgets.accounts import stored_name
 from tokenweir.budgets.usage_report import TAG_PREFIX
 from tokenweir.config import Config
 from tokenweir.errors import Code, Refusal
+from tokenweir.history.activity import TermCount, count_terms, read_tag_names
 from tokenweir.history.coverage import Coverage
 from tokenweir.history.database import Database, Parameters
-from tokenweir.history.entries import ERASED, FIGURES, LAPSE_WITHDRAWN, term
+from tokenweir.history.entries import ERASED, FIGURES, LAPSE_WITHDRAWN, TRIMMED, term
 from tokenweir.history.locations import is_one_replicas
 from tokenweir.history.periods import HOUR_MS, Period, span_at
 from tokenweir.history.totals import TotalsQuery
@@ -37,17 +38,23 @@ class CallFilter(NamedTuple):
     outcome: str | None = None
     tags: tuple[tuple[str, str], ...] = ()
     waste: str | None = None  # the cause of a cache miss, or `loop`
+    trimmed: bool = False
+    failed_on: str | None = None  # an upstream that failed one of its attempts
+    key: str | None = None  # the name of the key that was charged
 
     def terms(self) -> list[str]:
         wanted = (
             ("session", self.session),
             ("user", self.user),
             ("waste", self.waste),
+            ("failed_on", self.failed_on),
+            ("key", self.key),
             ("outcome", None if self.outcome == "ok" else self.outcome),
             *((TAG_PREFIX + stored_name(name), value) for name, value in self.tags),
             ("model", self.model),
         )
-        return [term(dimension, stored_name(name)) for dimension, name in wanted if name is not None]
+        terms = [term(dimension, stored_name(name)) for dimension, name in wanted if name is not None]
+        return [*terms, TRIMMED] if self.trimmed else terms
 
 
 class Page(NamedTuple):
@@ -169,6 +176,13 @@ class Reader:
     def waste(self, period: Period) -> Iterator[Waste]:
         """The sums of what the calls that are still kept have wasted, in the order of their teams."""
         return read_waste(self._database, self.zone, self._team, period)
+
+    def term_counts(self, period: Period, terms: Sequence[str]) -> list[TermCount]:
+        """How many calls of each team have each of these terms."""
+        return count_terms(self._database, self._team, period, terms)
+
+    def tag_names(self, period: Period) -> list[str]:
+        return read_tag_names(self._database, self.zone, self._team, period)
 
     def coverage(self, period: Period) -> Coverage:
         """What the history lacks of a period."""

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from tokenweir.budgets.accounts import stored_name
 from tokenweir.budgets.usage_report import TAG_PREFIX
 from tokenweir.config import Config
-from tokenweir.history.entries import ALL_FIGURES, LAPSE_WITHDRAWN, LAPSED, Entry, Row, term
+from tokenweir.history.entries import ALL_FIGURES, LAPSE_WITHDRAWN, LAPSED, TRIMMED, Entry, Row, term
 from tokenweir.history.periods import Period, span_at
 from tokenweir.history.writer import Writer
 from tokenweir.jsoncodec import compact, encode
@@ -25,6 +25,8 @@ from tokenweir.usage import Usage
 _NO_CHARGE: Row = (0, -1, -1, *[""] * 8, "{}", *[0] * len(ALL_FIGURES))
 _END_OF_TIME_MS = Period().end_ms
 _QUARTER_MS = 900_000  # every time zone's hours begin on a quarter of one of UTC's
+# How an attempt ends if its upstream is not at fault.
+_BLAMELESS = frozenset(("ok", "client_closed", "too_long", "rejected"))
 _ENTRY_BYTES = 900  # beside its texts
 
 
@@ -87,12 +89,17 @@ def entry_of(record: CallRecord, zone: ZoneInfo) -> Entry:
 
 def _terms(record: CallRecord, models: set[str]) -> list[str]:
     terms = [term("model", model) for model in models]
+    if record.key_name and record.spend:
+        terms.append(term("key", stored_name(record.key_name)))
     if record.user:
         terms.append(term("user", record.user))
     if record.session:
         terms.append(term("session", record.session))
     if record.outcome != "ok":
         terms.append(term("outcome", record.outcome))
+    if record.was_trimmed:
+        terms.append(TRIMMED)
+    terms += {term("failed_on", each.upstream) for each in record.attempts if each.outcome not in _BLAMELESS}
     if record.cache_miss:
         terms.append(term("waste", record.cache_miss.cause))
     if record.tools and record.tools.looping is not None:

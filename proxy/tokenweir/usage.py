@@ -56,6 +56,9 @@ class Usage:
 
     stated_nano_usd: int | None = None  # what the provider says that the call cost
     is_stated_fee: bool = False  # that is only a router's fee, and leaves out the model's own cost
+    is_of_system: bool = (
+        False  # `delegated` has the parts of the requested model, whose own price covers them
+    )
     is_partly_estimated: bool = False  # the reply shows work for which it gives no figure
 
     @property

@@ -42,6 +42,14 @@ async def test_a_configured_price_wins_then_the_stated_cost_then_the_list_then_u
         assert await cost(proxy, provider, exchange) == expected, exchange[2]
 
 
+async def test_a_compound_system_costs_what_its_models_do_unless_it_has_a_price(start_proxy, provider):
+    ran = [{"model": "gpt-4o", "usage": {"prompt_tokens": 1000, "completion_tokens": 100}}]
+    exchange = chat("compound", 1000, 100, {"usage_breakdown": {"models": ran}})
+    assert await cost(await start_proxy(), provider, exchange) == ("0.0035", True)
+    priced = await start_proxy(models={"compound": {"usd_per_million_tokens": {"input": 1}}})
+    assert await cost(priced, provider, exchange) == ("0.0011", False)
+
+
 async def test_a_discount_covers_holds_fees_and_the_model_that_replies(start_proxy, provider):
     plain, discounted = await start_proxy(), await start_proxy(upstream={"discount_percent": 12})
     assert await held_usd(discounted, HELLO) == Decimal("0.88") * await held_usd(plain, HELLO)

@@ -73,6 +73,7 @@ def read_usage(raw: Any, document: Json) -> Usage | None:
     note_stated_cost(usage, raw)
     if "usage_breakdown" in document:
         usage.delegated = _models_of_a_system(as_object(document["usage_breakdown"]))
+        usage.is_of_system = True
     return usage if input_tokens or usage.stated_nano_usd is not None else None
 
 

@@ -104,7 +104,7 @@ class Catalog:
     def cost(self, model: Model, usage: Usage, at: datetime, reply_model: str | None = None) -> Cost:
         """What the provider bills for `usage`, and what that figure rests on."""
         prices = self._prices_billed(model, reply_model)
-        if not (usage.delegated or usage.tool_usage):
+        if not (usage.delegated or usage.tool_usage) or (usage.is_of_system and model.price_is_configured):
             return cost_of(usage, at, prices, model.unit_prices)
         rest, others = replace(usage), []
         for name, share in usage.delegated:

@@ -1,18 +1,22 @@
 """CPU and latency for each request. Subjects take turns, and each figure is the median of the rounds."""
 
+import asyncio
 import contextlib
 import itertools
 import random
 import statistics
 
+import orjson
 import psutil
 
-from bench.overhead.rig import BUDGET, HEADERS, Subject, percentile_ms
+from bench import sessions
+from bench.overhead.rig import BUDGET, CONNECTIONS, HEADERS, Subject, percentile_ms
 from bench.texts import Writer, request_bytes
 from tests.support.proxy import CHAT
 
 ROUNDS = 21
 _SLOW_SUBJECTS_SHARE = 25  # LiteLLM gets this many times fewer requests
+_HISTORY_SECONDS = 1.1  # by when the history has written a round's last calls
 _writer = Writer()
 
 
@@ -29,6 +33,28 @@ def resent(history, **members):
         return [request_bytes([*history, *_writer.turns(1)[::-1]], **members) for _ in range(count)]
 
     return bodies
+
+
+def agent_steps(in_format):
+    """The coding sessions' requests, with their commands as tool calls. Each run's text is new to the proxy.
+
+    Eight sessions are under way at once, so that each connection has about one.
+    """
+    recorded = [sessions.as_tool_calls(session) for session in sessions.load("swe")]
+    numbers = itertools.count()
+
+    def one_after_another(first):
+        for session in itertools.cycle(recorded[first::CONNECTIONS]):
+            note = f" (run {next(numbers)})"
+            messages = [
+                message | {"content": message["content"] + note} if at and message["content"] else message
+                for at, message in enumerate(session["messages"])
+            ]
+            for history, _ in sessions.steps({"messages": messages}):
+                yield orjson.dumps(in_format(sessions.request(session, history)))
+
+    steps = itertools.chain.from_iterable(zip(*map(one_after_another, range(CONNECTIONS)), strict=True))
+    return lambda count: list(itertools.islice(steps, count))
 
 
 @contextlib.contextmanager
@@ -48,13 +74,16 @@ async def compare(rig, subjects, path, make_bodies, count, **options):
     """By subject: CPU seconds for a request, and all latencies."""
     cpu, latencies = {name: [] for name in subjects}, {name: [] for name in subjects}
     for round in range(ROUNDS + 1):
+        same, before, measured = make_bodies(count), {}, {}
         for name, subject in subjects.items():
-            bodies = make_bodies(max(8, count // _SLOW_SUBJECTS_SHARE) if name == "LiteLLM" else count)
+            bodies = same[: max(8, count // _SLOW_SUBJECTS_SHARE)] if name == "LiteLLM" else same
+            before[name] = subject.cpu_seconds()
             with _on_its_own_core(subject):
-                seconds, measured = await rig.load(subject, path, bodies, **options)
-            if round:  # the first one warms up
-                cpu[name].append(seconds)
-                latencies[name] += measured
+                _, measured[name] = await rig.load(subject, path, bodies, **options)
+        await asyncio.sleep(_HISTORY_SECONDS)
+        for name, subject in subjects.items() if round else ():  # the first one warms up
+            cpu[name].append((subject.cpu_seconds() - before[name]) / len(measured[name]))
+            latencies[name] += measured[name]
     return {name: statistics.median(each) for name, each in cpu.items()}, latencies
 
 
@@ -77,16 +106,22 @@ async def requests(rig):
         ours = {name: each for name, each in subjects.items() if name != "LiteLLM"}
 
         cpu, _ = await compare(rig, subjects, CHAT, small_chats, 600)
-        show("1 KB chat, new text each time", cpu, cpu["floor"], "1.8 ×")
+        show("1 KB chat, new text each time", cpu, cpu["floor"], "1.7 ×")
         await _latency(rig, subjects)
         cpu, _ = await compare(rig, subjects, CHAT, resent(history), 250)
-        show("100 KB conversation of 200 messages, one new turn each time", cpu, cpu["floor"], "2 ×")
+        show("100 KB conversation of 200 messages, one new turn each time", cpu, cpu["floor"], "1.6 ×")
         cpu, _ = await compare(rig, ours, CHAT, resent(history, separators=(", ", ": ")), 250)
         show("The same in JSON with spaces", cpu, cpu["floor"], "2 ×")
         cpu, _ = await compare(
             rig, ours, "/v1/messages", resent(history, model="claude-sonnet-4-6", max_tokens=1024), 250
         )
         show("The compact one to Claude", cpu, cpu["floor"], "2 ×")
+
+        if sessions.FOLDER.exists():
+            cpu, _ = await compare(rig, subjects, CHAT, agent_steps(dict), 160)
+            show("Real agent sessions, on OpenAI chat", cpu, cpu["floor"], "2 ×")
+            cpu, _ = await compare(rig, ours, "/v1/messages", agent_steps(sessions.as_messages), 160)
+            show("The same on Messages, with a moving cache mark", cpu, cpu["floor"], "2 ×")
 
         counting = {"floor and bare tiktoken": stack.enter_context(rig.floor("o200k_base"))}
         cpu, _ = await compare(rig, subjects | counting, CHAT, new_texts, 40)
@@ -96,7 +131,7 @@ async def requests(rig):
         cpu, _ = await compare(
             rig, subjects, CHAT, lambda n: [request_bytes([_writer.question(99)], stream=True)] * n, 8
         )
-        show("One chunk of a paced stream", cpu, cpu["floor"], "1.4 ×", per=rig.upstream.chunks)
+        show("One chunk of a paced stream", cpu, cpu["floor"], "1.3 ×", per=rig.upstream.chunks)
         rig.upstream.chunks = 0
         print(
             "\nMemory after all that:",

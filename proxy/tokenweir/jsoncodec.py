@@ -17,15 +17,21 @@ _SLICE_BYTES = 256 * 1024
 
 def parse_request(raw: bytes) -> Json:
     """Parses a request's body. Raises Refusal unless it is a JSON object with only one reading."""
+    return parse_noting_form(raw)[0]
+
+
+def parse_noting_form(raw: bytes) -> tuple[Json, bool]:
+    """As `parse_request`, and whether orjson would write these very bytes."""
+    compact_body = _parse_if_compact(raw)
     try:
-        body = _parse_if_compact(raw) or _DECODER.decode(raw.decode("utf-8-sig"))
+        body = compact_body or _DECODER.decode(raw.decode("utf-8-sig"))
     except RecursionError:
         raise Refusal(Code.INVALID_REQUEST, "The body is nested too deeply. Flatten it.") from None
     except ValueError as error:
         raise Refusal(Code.INVALID_REQUEST, f"The body is not valid JSON in UTF-8: {error}.") from None
     if not isinstance(body, dict):
         raise Refusal(Code.INVALID_REQUEST, "The body must be a JSON object.")
-    return body
+    return body, body is compact_body
 
 
 def _parse_if_compact(raw: bytes) -> Any:
@@ -112,6 +118,14 @@ def encode(value: Any) -> bytes:
         return orjson.dumps(value)
     except orjson.JSONEncodeError:  # a lone surrogate or an integer past 64 bits
         return json.dumps(value, separators=(",", ":")).encode()
+
+
+def encode_if_plain(value: Any) -> bytes | None:
+    """orjson's bytes; None for a value with a lone surrogate or an integer past 64 bits."""
+    try:
+        return orjson.dumps(value)
+    except orjson.JSONEncodeError:
+        return None
 
 
 def encode_members(members: Json) -> bytes:

@@ -1,5 +1,6 @@
 """Remembers recent calls by their outlines, and finds those that a new request repeats or continues."""
 
+import bisect
 import itertools
 import operator
 from collections import OrderedDict
@@ -13,11 +14,8 @@ LEAST_CACHED_TOKENS = 512  # no provider caches less
 
 _LARGE_BYTES = 32 * 1024 * 1024
 _SMALL_BYTES = 2 * 1024 * 1024  # apart, so that many small calls do not push out the few dear ones
-_TURN_BYTES = 1400
+_TURN_BYTES = 1100
 _KEY_BYTES = 120
-_PIECE_BYTES = 24
-_BLOCK_BYTES = 10
-_TOOL_BYTES = 80
 _LEAST_KNOWN_SHARE = 0.5  # of a changed conversation's pieces
 
 
@@ -58,7 +56,7 @@ class Turn:
 class Recall(NamedTuple):
     """What the memory knows of a request."""
 
-    prefixes: Sequence[int]  # the key of the request up to each of its pieces
+    pieces: int  # that the request has
     nearest: Turn | None = None  # the call with the longest start in common
     shared: int = 0  # pieces in that start
     previous: Turn | None = None  # the last call of the same conversation, even if it has changed since
@@ -71,7 +69,7 @@ class Recall(NamedTuple):
         """The previous call, if the request only adds to it."""
         previous = self.previous
         is_whole = previous is not None and self.unchanged == len(previous.outline.pieces)
-        return previous if is_whole and self.unchanged < len(self.prefixes) else None
+        return previous if is_whole and self.unchanged < self.pieces else None
 
 
 class ConversationMemory:
@@ -86,14 +84,12 @@ class ConversationMemory:
         return self._large.used_bytes + self._small.used_bytes
 
     def recall(self, team: str, outline: Outline) -> Recall:
-        salt, pieces, find = hash((team, outline.hash_key)), outline.pieces, self._turns.get
-        # A sum of hashes is a chain that needs no loop in Python.
-        prefixes = list(itertools.accumulate(map(hash, zip(itertools.count(salt), pieces))))
-        nearest = next(filter(None, map(find, reversed(prefixes))), None)
+        salt, pieces = hash(team), len(outline.pieces)
+        nearest = next(filter(None, map(self._turns.get, map(salt.__xor__, reversed(outline.chain)))), None)
         shared = _shared_pieces(outline, nearest.outline) if nearest else 0
-        recall = Recall(prefixes, nearest, shared)
+        recall = Recall(pieces, nearest, shared)
         if nearest and shared == len(nearest.outline.pieces):
-            recall = Recall(prefixes, nearest, shared, nearest, shared, shared)
+            recall = Recall(pieces, nearest, shared, nearest, shared, shared)
         if outline.ends[-1] < LEAST_CACHED_TOKENS:
             return recall
         if changed := self._changed_conversation(salt, outline, recall):
@@ -103,12 +99,11 @@ class ConversationMemory:
         return recall._replace(variant=self._variant(salt, outline))
 
     def remember(self, team: str, turn: Turn, recall: Recall) -> None:
-        outline, prefixes = turn.outline, recall.prefixes
+        outline, salt = turn.outline, hash(team)
         if outline.ends[-1] < LEAST_CACHED_TOKENS:
-            queue, turn.keys = self._small, (prefixes[-1],)
+            queue, turn.keys = self._small, (salt ^ outline.chain[-1],)
         else:
-            salt = hash((team, outline.hash_key))
-            keys = [prefixes[length - 1] for length in _indexed_lengths(outline)]
+            keys = [salt ^ outline.chain[length - 1] for length in _indexed_lengths(outline)]
             keys += [hash((salt, outline.pieces[_anchor(outline)])), *_variant_keys(salt, outline)]
             queue, turn.keys = self._large, keys
         self._turns.update(dict.fromkeys(turn.keys, turn))
@@ -163,10 +158,7 @@ class _Queue:
         self._sizes: OrderedDict[Turn, int] = OrderedDict()
 
     def add(self, turn: Turn) -> None:
-        outline = turn.outline
-        size = _TURN_BYTES + _KEY_BYTES * len(turn.keys) + _PIECE_BYTES * len(outline.pieces)
-        size += _TOOL_BYTES * len(outline.tool_names) + 2 * _KEY_BYTES * len(outline.reasoning)
-        size += _BLOCK_BYTES * len(outline.system.blocks) if outline.system else 0
+        size = _TURN_BYTES + _KEY_BYTES * len(turn.keys) + turn.outline.size_bytes
         self._sizes[turn] = size
         self.used_bytes += size
 
@@ -179,9 +171,9 @@ class _Queue:
 
 def _shared_pieces(one: Outline, other: Outline) -> int:
     length = min(len(one.pieces), len(other.pieces))
-    if one.pieces[:length] == other.pieces[:length]:
+    if one.chain[length - 1] == other.chain[length - 1]:
         return length
-    return next(itertools.compress(itertools.count(), map(operator.ne, one.pieces, other.pieces)))
+    return bisect.bisect(range(length), False, key=lambda at: one.chain[at] != other.chain[at])
 
 
 def _indexed_lengths(outline: Outline) -> set[int]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from tokenweir.catalog.model import Model
 from tokenweir.counting.cache import CountCache
-from tokenweir.prompt import Prompt
+from tokenweir.prompt import Progress, Prompt
 
 
 class Estimate(NamedTuple):
@@ -46,7 +46,8 @@ class Count:
     tool_tokens: int = 0  # tool definitions and the output schema
     media_tokens: int = 0
     # The part of a message's tokens and of the margin that is reasoning sent back, by the message's position.
-    reasoning: Mapping[int, Estimate] = field(default_factory=dict)
+    reasoning: Mapping[int, Estimate] = field(default_factory=dict, compare=False)
+    progress: Progress | None = field(default=None, compare=False)  # at the prompt's checkpoint
 
     @property
     def ceiling_tokens(self) -> int:

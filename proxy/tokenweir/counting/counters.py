@@ -45,6 +45,8 @@ class Counter:
             count = self._count_from_summary(prompt, allowance_chars)
         else:
             count = self._family.count(prompt, self._model, allowance_chars)
+        if gap_tokens := prompt.span.gap_tokens:
+            count.message_tokens[prompt.span.gap_at : prompt.span.gap_at] = gap_tokens
         if self._model.margin_percent is not None:
             count.margin_tokens = math.ceil(count.tokens * self._model.margin_percent / 100)
             count.exact = count.exact and not count.margin_tokens

@@ -20,7 +20,19 @@ from tokenweir.counting.cache import CachedCount
 from tokenweir.counting.count import Count, Estimate, note_reasoning
 from tokenweir.counting.media import media_tokens, unknown_tokens
 from tokenweir.jsoncodec import encode
-from tokenweir.prompt import Json, Media, Message, Part, Prompt, Text, Thinking, ToolCall, ToolResult, Unknown
+from tokenweir.prompt import (
+    Json,
+    Media,
+    Message,
+    Part,
+    Progress,
+    Prompt,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+    Unknown,
+)
 
 ESTIMATOR_SLOWNESS = 4  # at counting new text, against tiktoken
 
@@ -93,6 +105,7 @@ class Estimator(ABC, Generic[T]):
         self.margin_tokens = 0.0  # beyond the percentage that every request gets
         self.media_tokens = 0
         self._reasoning: dict[int, Estimate] = {}
+        self._progress: Progress | None = None
         self._message_at = 0
 
     @abstractmethod
@@ -120,7 +133,7 @@ class Estimator(ABC, Generic[T]):
         tool_tokens = round(self.definitions())
         beside_tokens = round(self.terms["system"] + self.parts(prompt.system)) if prompt.system else 0
         sizes, system_tokens = self._conversation() if prompt.shape == "conversation" else (self._items(), 0)
-        total = sum(sizes) + beside_tokens + tool_tokens + round(self.request())
+        total = sum(sizes) + sum(prompt.span.gap_tokens) + beside_tokens + tool_tokens + round(self.request())
         relative_margin = self.terms["margin_share"] * (total - self.media_tokens)
         margin_tokens = math.ceil(max(self.terms["least_margin"], relative_margin) + self.margin_tokens)
         return Count(
@@ -132,6 +145,7 @@ class Estimator(ABC, Generic[T]):
             tool_tokens,
             self.media_tokens,
             self._reasoning,
+            self._progress,
         )
 
     def _conversation(self) -> tuple[list[int], int]:
@@ -141,7 +155,12 @@ class Estimator(ABC, Generic[T]):
         )
         sizes: list[int] = []
         system_tokens, previous_role = 0, ""
-        for message in self.prompt.messages:
+        checkpoint_at, gap_at, _, at_gap_end, _ = self.prompt.span
+        for at, message in enumerate(self.prompt.messages):
+            if at == gap_at:
+                self.margin_tokens, self.media_tokens, system_tokens = at_gap_end
+            if at == checkpoint_at:
+                self._progress = Progress(self.margin_tokens, self.media_tokens, system_tokens)
             role, parts = message.role, message.parts
             part = parts[0] if len(parts) == 1 else None
             # Most messages are one text. A document's text has fields beside it that count too.
@@ -154,7 +173,7 @@ class Estimator(ABC, Generic[T]):
             ):
                 size = text(part.text)
             else:
-                self._message_at = len(sizes)
+                self._message_at = at
                 size = round(self.message(message))
             if role == "system":
                 size += system

@@ -9,7 +9,6 @@ from tokenweir.apis.wire import WireApi
 from tokenweir.catalog import Model, Surcharges
 from tokenweir.conversations.memory import Recall
 from tokenweir.conversations.outline import Outline
-from tokenweir.conversations.tool_use import ToolUse
 from tokenweir.counting.count import Count
 from tokenweir.errors import Code, Refusal
 from tokenweir.planning.correction import Correction
@@ -47,7 +46,6 @@ class Conversation(NamedTuple):
 
     outline: Outline
     own_count: Count  # whatever bills have taught
-    tool_use: ToolUse | None
     added_marks: int = 0
     recall: Recall | None = None
     reasoning_tokens: int = 0  # that it sends back, as far as is known

@@ -3,13 +3,14 @@
 from tokenweir.apis.stored_state import without_reasoning
 from tokenweir.catalog import Model
 from tokenweir.config import Config
-from tokenweir.conversations.outline import Outliner
+from tokenweir.conversations.outliner import Outliner
 from tokenweir.counting.cache import WouldBlock
 from tokenweir.counting.counters import Counter, Counters
 from tokenweir.errors import Refusal
 from tokenweir.planning.adapting import adapt_to_upstream
 from tokenweir.planning.body import UpstreamBody
-from tokenweir.planning.fitting import Fitted, Fitter
+from tokenweir.planning.fitting import Fitted, Fitter, NeedsWholePrompt
+from tokenweir.planning.known_starts import KnownStarts, Shortcut
 from tokenweir.planning.media import plan_media
 from tokenweir.planning.outlining import with_outline
 from tokenweir.planning.plan import NO_HINTS, Hints, Plan
@@ -37,10 +38,11 @@ class Planner:
         self.catalog = self.router.catalog
         self.counters = counters or Counters(config.limits)
         self._outliner = Outliner()
+        self._known_starts = KnownStarts()
 
     def parse(self, raw: RawRequest, may_block: bool = True) -> ParsedRequest:
         """Raises Refusal for a request that cannot be read."""
-        return parse(raw, self.router, self.config.limits, may_block)
+        return parse(raw, self.router, self.config.limits, self._known_starts, may_block)
 
     def plan(
         self,
@@ -61,16 +63,25 @@ class Planner:
             raise TokenizerNotLoaded(model) from None
         if request.raw.api.is_media:
             return plan_media(request, model, counter, target, may_block)
+        if request.shortcut and not _allows_shortcut(request.shortcut, model, hints):
+            request = request.in_full()._replace(shortcut=None)
         try:
             fitted = Fitter(request, model, counter, target, hints, may_block).fit()
             if hints.drops_reasoning:
                 fitted = _without_reasoning(request, fitted, counter, may_block)
+        except NeedsWholePrompt:
+            return self.plan(request.in_full(), target, hints, may_block)
         except Refusal as refusal:
             if not request.raw.observes:
                 raise
             return self.plan(unreadable(request.raw, self.router, refusal.code), target, may_block=may_block)
-        fitted = with_outline(request, fitted, self._outliner)
+        fitted = with_outline(request, fitted, self._outliner, self._known_starts)
         return adapt_to_upstream(request, fitted, self.config.upstreams.get(target.upstream or ""))
+
+
+def _allows_shortcut(shortcut: Shortcut, model: Model, hints: Hints) -> bool:
+    is_plain = not (hints.correction or hints.drops_reasoning or hints.cache_marks)
+    return is_plain and (shortcut.known is None or shortcut.known.model is model)
 
 
 def _without_reasoning(request: ParsedRequest, whole: Fitted, counter: Counter, may_block: bool) -> Fitted:

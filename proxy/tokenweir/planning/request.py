@@ -12,7 +12,8 @@ from tokenweir.apis.wire import WireApi
 from tokenweir.config import Limits, TeamSettings, UpstreamApi
 from tokenweir.counting.cache import WouldBlock
 from tokenweir.errors import Code, Refusal
-from tokenweir.jsoncodec import check_value_count, count_values, parse_request, top_level
+from tokenweir.jsoncodec import check_value_count, count_values, encode_if_plain, parse_noting_form, top_level
+from tokenweir.planning.known_starts import KnownStarts, Shortcut
 from tokenweir.planning.targets import Router, Target, conversation_key
 from tokenweir.prompt import Json, Prompt
 
@@ -70,14 +71,28 @@ class ParsedRequest(NamedTuple):
     traits: Traits
     is_slow: bool = False  # it has too many values to be planned on the event loop
     unreadable: Code | None = None  # in observe mode, why `prompt` holds nothing but the model's name
+    shortcut: Shortcut | None = None
+
+    def in_full(self) -> "ParsedRequest":
+        """This request with no gap in its prompt."""
+        if self.prompt.span.gap_at < 0:
+            return self
+        prompt = self.raw.api.read(self.prompt.body)
+        prompt.price_context = self.prompt.price_context
+        return self._replace(prompt=prompt, shortcut=None)
 
 
-def parse(raw: RawRequest, router: Router, limits: Limits, may_block: bool = True) -> ParsedRequest:
+def parse(
+    raw: RawRequest, router: Router, limits: Limits, starts: KnownStarts, may_block: bool = True
+) -> ParsedRequest:
     """Raises Refusal for a body that cannot be read, and WouldBlock for a slow one unless it `may_block`."""
     if is_json := raw.is_json:
         check_value_count(raw.body, limits.max_values)
     try:
-        body = parse_request(raw.body) if is_json else _media_api(raw).read_upload(raw.body, raw.content_type)
+        if is_json:
+            body, is_compact = parse_noting_form(raw.body)
+        else:
+            body, is_compact = _media_api(raw).read_upload(raw.body, raw.content_type), False
         is_slow = is_json and count_values(body, limits.max_nesting) > _INLINE_VALUES
         if is_slow and not may_block:
             raise WouldBlock
@@ -86,7 +101,11 @@ def parse(raw: RawRequest, router: Router, limits: Limits, may_block: bool = Tru
         _check_members(body, api, limits)
         if api.is_media and not raw.path_model:
             raw = raw._replace(path_model=_media_api(raw).model_name(body, raw.query))
-        prompt = api.read(body)
+        if api.is_media or not starts.could_know(raw.body, body.get(api.conversation_field)):
+            prompt, shortcut = api.read(body), None
+        else:
+            encoded = raw.body if is_compact else encode_if_plain(body)
+            prompt, shortcut = starts.read(api, body, encoded, scope=(raw.team_name, raw.path, api.name))
     except Refusal as refusal:
         if not raw.observes:
             raise
@@ -95,7 +114,7 @@ def parse(raw: RawRequest, router: Router, limits: Limits, may_block: bool = Tru
         prompt.price_context = tuple(
             (dict(prompt.price_context) | {"service_tier": raw.service_tier}).items()
         )
-    return ParsedRequest(raw, prompt, _traits(raw, router, prompt), is_slow)
+    return ParsedRequest(raw, prompt, _traits(raw, router, prompt), is_slow, None, shortcut)
 
 
 def unreadable(raw: RawRequest, router: Router, cause: Code) -> ParsedRequest:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tokenweir.conversations.diagnosis import AFTER_LAST_MARK, LONG_PAUSE, TOOL_ORDER, Cause
-from tokenweir.conversations.tool_use import LOOP_CALLS
+from tokenweir.conversations.outline import LOOP_CALLS
 
 _NAMED_TOOLS = 5
 

@@ -35,12 +35,12 @@ async def recall_conversation(call: Call, request: PendingRequest, plan: Plan) -
 
 def _with_learned_count(plan: Plan, recall: Recall) -> Plan:
     assert plan.conversation is not None
-    outline, own, tool_use, marks, *_ = plan.conversation
+    outline, own, marks, *_ = plan.conversation
     last = None if plan.has_hidden_input else _on_same_target(recall.continued, plan)
     count, reasoning_tokens = learned_count(own, outline, last, plan.hides_reasoning)
     if plan.model.margin_percent is not None and count is not own:  # the operator's margin stands
         count.margin_tokens = own.margin_tokens
-    conversation = Conversation(outline, own, tool_use, marks, recall, reasoning_tokens)
+    conversation = Conversation(outline, own, marks, recall, reasoning_tokens)
     if count is own:
         return plan._replace(conversation=conversation)
     received = count
@@ -69,7 +69,7 @@ def remember_conversation(call: Call) -> None:
     call.gateway.conversations.remember(call.principal.team, turn, recall)
     if miss := diagnose(turn, recall, rules):
         call.cache_miss = _priced(call, attempt, usage, miss, rules.is_documented or turn.has_used_cache)
-    if conversation.tool_use:
+    if conversation.outline.tool_names:
         outline, tools = conversation.outline, len(conversation.outline.tool_names)
         billed_tokens = (
             outline.tokens_before(tools)
@@ -80,8 +80,8 @@ def remember_conversation(call: Call) -> None:
             outline.tool_names,
             tuple(outline.ends[:tools]),
             _saving_nano_usd(call, attempt, usage, without_start(usage, billed_tokens)) or 0,
-            conversation.tool_use.called | attempt.meter.called_tools,
-            conversation.tool_use.looping,
+            outline.tool_use.called | attempt.meter.called_tools,
+            outline.tool_use.looping_tool,
         )
 
 

@@ -15,6 +15,7 @@ from tokenweir.prompt import (
     Media,
     Message,
     Part,
+    Progress,
     Prompt,
     Text,
     Thinking,
@@ -60,32 +61,37 @@ class MessageCounter:
         )
         self._batch_size = self._results_due = 0
         self._reasoning_from: int | None = None
+        self.system_tokens = 0
+        self.progress: Progress | None = None
         self.reasoning: dict[int, Estimate] = {}
 
     def message_tokens(self) -> list[int]:
         tokens, assistant_tokens = self._running.tokens, self._assistant_tokens
-        sizes: list[int] = []
-        for message in self._prompt.messages:
-            parts = message.parts
+        running, sizes = self._running, list[int]()
+        checkpoint_at, gap_at, _, at_gap_end, _ = self._prompt.span
+        has_phases = self._prompt.api == "openai_responses" and running.framing.channel_tokens
+        for at, message in enumerate(self._prompt.messages):
+            if at == gap_at:
+                margin_tokens, running.media_tokens, self.system_tokens = at_gap_end
+                running.margin_tokens = int(margin_tokens)
+            if at == checkpoint_at and not self._results_due:
+                self.progress = Progress(running.margin_tokens, running.media_tokens, self.system_tokens)
+            role, parts = message.role, message.parts
             part = parts[0] if len(parts) == 1 and message.name is None else None
             if type(part) is Text:
-                framing = assistant_tokens if message.role == "assistant" else MESSAGE_TOKENS
-                sizes.append(framing + tokens(part.text))
+                size = (assistant_tokens if role == "assistant" else MESSAGE_TOKENS) + tokens(part.text)
             elif type(part) is ToolResult and "tools" not in part.raw:
-                sizes.append(self._result_tokens(part))
+                size = self._result_tokens(part)
             elif type(part) is ToolCall:
-                sizes.append(self._call_tokens([part], message.raw, len(sizes)))
+                size = self._call_tokens([part], message.raw, at)
             else:
-                sizes.append(self._general_message_tokens(message, len(sizes)))
-        if self._prompt.api == "openai_responses" and self._running.framing.channel_tokens:
-            self._add_phases(sizes)
+                size = self._general_message_tokens(message, at)
+            if role == "system":
+                self.system_tokens += size
+            elif has_phases and role == "assistant" and message.raw.get("phase") == "commentary":
+                size += running.with_margin(1, 2)  # remarks between calls go to a channel with a longer name
+            sizes.append(size)
         return sizes
-
-    def _add_phases(self, sizes: list[int]) -> None:
-        """Remarks between tool calls go to a channel with a longer name."""
-        for at, message in enumerate(self._prompt.messages):
-            if message.role == "assistant" and message.raw.get("phase") == "commentary":
-                sizes[at] += self._running.with_margin(1, 2)
 
     def _general_message_tokens(self, message: Message, at: int) -> int:
         running = self._running

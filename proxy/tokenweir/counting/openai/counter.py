@@ -92,11 +92,19 @@ def _count_conversation(prompt: Prompt, running: RunningCount) -> Count:
     messages = MessageCounter(prompt, running)
     sizes = messages.message_tokens()
     beside = MESSAGE_TOKENS + content_tokens(prompt.system, running) if prompt.system else 0
-    within = sum([sizes[at] for at, message in enumerate(prompt.messages) if message.role == "system"])
     definitions = definition_tokens(prompt, running)
     running.margin_tokens += _option_margin_tokens(prompt)
-    total = sum(sizes) + beside + definitions + running.framing.reply_tokens
-    return Count(total, 0, False, sizes, beside + within, definitions, reasoning=messages.reasoning)
+    total = sum(sizes) + sum(prompt.span.gap_tokens) + beside + definitions + running.framing.reply_tokens
+    return Count(
+        total,
+        0,
+        False,
+        sizes,
+        beside + messages.system_tokens,
+        definitions,
+        reasoning=messages.reasoning,
+        progress=messages.progress,
+    )
 
 
 def _option_margin_tokens(prompt: Prompt) -> int:

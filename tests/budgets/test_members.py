@@ -102,6 +102,18 @@ async def test_budgets_that_share_their_spend_keep_their_own_overrides_and_exemp
     assert (await members(budgets, "people"), await members(budgets, "ceiling")) == ([], [("", 200, 500)])
 
 
+async def test_the_fullest_members_of_all_budgets_are_read_together(store):
+    organizations = {"acme": {"teams": ["ads"], "budgets": [SESSIONS]}}
+    budgets = await store.open(budgets=[USERS], teams={"ads": {}}, organizations=organizations)
+    for tokens, team, name in [(5, "search", "ann"), (9, "search", "bob"), (7, "ads", "cy")]:
+        await spend(budgets, tokens, team=team, user=name, session=name)
+    fullest = await budgets.balances.fullest_members(1)
+    assert [(each.owner, each.member, each.spent) for each in fullest] == [
+        ("search", "bob", 9),
+        ("acme", "cy", 7),
+    ]
+
+
 async def test_unnamed_calls_that_share_a_balance_are_told_so(store):
     budgets = await store.open(budgets=[USERS])
     await spend(budgets, 100)

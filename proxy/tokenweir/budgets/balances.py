@@ -16,7 +16,7 @@ from tokenweir.budgets.top_ups import TopUp, one_line, whole_amount
 from tokenweir.config.teams import Budget
 from tokenweir.errors import Code, Refusal
 from tokenweir.store.connection import MAX_BATCH_ENTRIES, StoreConnection
-from tokenweir.store.entries import Grant, Reading, Verdict
+from tokenweir.store.entries import Balance, Grant, Reading, Verdict
 from tokenweir.store.ledger import DIMENSIONS, Totals, UsageQuery, UsageRow
 
 log = logging.getLogger(__name__)
@@ -63,11 +63,7 @@ class Balances:
     async def budget_statuses(self) -> list[BudgetStatus]:
         """Every budget of every team and organization, but none that has `each`."""
         accounts, now = copy.copy(self._accounts), self._store.clock()  # a reload may come between batches
-        by_header = not accounts.config.teams and accounts.config.team_defaults.budgets
-        teams = await self.team_names() if by_header else accounts.configured_teams()
-        owners: list[tuple[OwnerKind, str]] = [("team", team) for team in teams]
-        owners += [("organization", name) for name in accounts.config.organizations]
-        statuses = []
+        owners, statuses = await self._owners(accounts), []
         for start in range(0, max(1, len(owners)), MAX_BATCH_ENTRIES):
             asked = [
                 (accounts.tenant_of(kind, owner), groups)
@@ -78,6 +74,34 @@ class Balances:
             for (_, groups), outcome in zip(asked, await self._store.submit_all(readings), strict=True):
                 statuses += statuses_of(groups, [""] * len(groups), outcome.balances)
         return statuses
+
+    async def fullest_members(self, most: int) -> list[BudgetStatus]:
+        """Up to `most` members of every budget that has `each`, of every team and organization."""
+        accounts, now = copy.copy(self._accounts), self._store.clock()
+        owners = await self._owners(accounts)
+        groups = [
+            group for kind, owner in owners for group in accounts.groups(kind, owner, now) if group.each
+        ]
+        asked = [
+            (accounts.tenant_of(group.owner_kind, group.owner), group.account_of("")) for group in groups
+        ]
+        books = await self._store.query(lambda ledger: ledger.members(asked, now))
+        return await asyncio.to_thread(
+            list,
+            (
+                status
+                for group, balances in zip(groups, books, strict=True)
+                for budget in group.budgets
+                for status in _fullest(group, budget, balances, most)
+            ),
+        )
+
+    async def _owners(self, accounts: Accounts) -> list[tuple[OwnerKind, str]]:
+        """The teams and organizations that can have budgets."""
+        by_header = not accounts.config.teams and accounts.config.team_defaults.budgets
+        teams = await self.team_names() if by_header else accounts.configured_teams()
+        owners: list[tuple[OwnerKind, str]] = [("team", team) for team in teams]
+        return owners + [("organization", name) for name in accounts.config.organizations]
 
     async def own_statuses(
         self, owner_kind: str, owner: str, members: Mapping[str, str]
@@ -97,15 +121,10 @@ class Balances:
         if group.each is None:
             raise _invalid(f"Budget '{budget_label}' is for the whole {owner_kind}, so it has no members.")
         tenant, account = self._accounts.tenant_of(group.owner_kind, owner), group.account_of("")
-        balances = await self._store.query(
-            lambda ledger: ledger.members(tenant, account, self._store.clock())
+        (balances,) = await self._store.query(
+            lambda ledger: ledger.members([(tenant, account)], self._store.clock())
         )
-        statuses = (
-            status_of(group, budget, member, balance)
-            for member, balance in balances.items()
-            if any(balance) and (member or budget.for_unnamed != "exempt")
-        )
-        return await asyncio.to_thread(heapq.nsmallest, limit or len(balances), statuses, key=_fullest_first)
+        return await asyncio.to_thread(_fullest, group, budget, balances, limit or len(balances))
 
     async def usage_totals(
         self, start: date, end: date, team: str | None = None, by: Sequence[str] = DIMENSIONS
@@ -213,6 +232,17 @@ class Balances:
         ):
             return "team"
         raise _invalid(f"There is no {stored_name(owner_kind)} '{stored_name(owner)}'.")
+
+
+def _fullest(
+    group: BudgetGroup, budget: Budget, balances: Mapping[str, Balance], most: int
+) -> list[BudgetStatus]:
+    statuses = (
+        status_of(group, budget, member, balance)
+        for member, balance in balances.items()
+        if any(balance) and (member or budget.for_unnamed != "exempt")
+    )
+    return heapq.nsmallest(most, statuses, key=_fullest_first)
 
 
 def _fullest_first(status: BudgetStatus) -> tuple[float, int, str]:

@@ -151,8 +151,8 @@ class Ledger(Protocol):
     async def usage(self, query: UsageQuery, now: float) -> list[Totals]:
         """The groups that have any totals, sorted by name, after charging lapsed holds."""
 
-    async def members(self, tenant: str, account: Account, now: float) -> dict[str, Balance]:
-        """The balance of every member in the account's book."""
+    async def members(self, accounts: Sequence[tuple[str, Account]], now: float) -> list[dict[str, Balance]]:
+        """The balance of every member in each account's book. An account is given with its tenant."""
 
     async def top_ups(self, owner: str, tenant: str, team: str) -> list[str]:
         """The records of an owner's grants, in no order. The arguments are those of a `Grant`."""

@@ -104,9 +104,9 @@ class RedisLedger:
         await self._charge_lapsed_holds(tenants, now)
         return await reports.usage(self.client, tenants, query)
 
-    async def members(self, tenant: str, account: Account, now: float) -> dict[str, Balance]:
-        await self._charge_lapsed_holds([tenant], now)
-        return await reports.members(self.client, tenant, account, now)
+    async def members(self, accounts: Sequence[tuple[str, Account]], now: float) -> list[dict[str, Balance]]:
+        await self._charge_lapsed_holds(list({tenant for tenant, _ in accounts}), now)
+        return [await reports.members(self.client, tenant, account, now) for tenant, account in accounts]
 
     async def top_ups(self, owner: str, tenant: str, team: str) -> list[str]:
         tenants = await self._tenants_of(team) if team else [tenant]

@@ -13,6 +13,7 @@ _FIELDS_PER_READ = 2000  # about 1 ms of Redis, and as much of the event loop
 _KEYS_PER_READ = 31
 _MOST_REMEMBERED_FIELDS = 200_000
 _UNWANTED = -1
+_EMPTY = Balance(0, 0, 0)
 
 
 class _Cells(dict[str, int]):
@@ -80,16 +81,16 @@ async def usage(client: Client, tenants: Sequence[str], query: UsageQuery) -> li
 
 
 async def members(client: Client, tenant: str, account: Account, now: float) -> dict[str, Balance]:
-    figures: dict[str, dict[str, int]] = {}
+    balances: dict[str, Balance] = {}
     async for fields in client.scan_hash(tenant_key(tenant, f"book:{account.book}")):
         for field, value in fields.items():
             figure, _, member = field.partition(":")
             if figure in Balance._fields:
-                figures.setdefault(member, dict.fromkeys(Balance._fields, 0))[figure] = int(value)
+                balances[member] = balances.get(member, _EMPTY)._replace(**{figure: int(value)})
     if isinstance(account, SessionAccount):
         for member in await client.call("ZRANGEBYSCORE", tenant_key(tenant, f"idle:{account.book}"), 0, now):
-            figures.pop(member, None)
-    return await asyncio.to_thread(lambda: {member: Balance(**each) for member, each in figures.items()})
+            balances.pop(member, None)
+    return balances
 
 
 async def _add_large_hash(client: Client, groups: _Groups, day: str, key: str) -> None:

@@ -99,10 +99,11 @@ class SqliteLedger:
         await self._charge_lapsed_holds(now)
         return await reports.run_report(self._path, lambda connection: reports.usage(connection, query))
 
-    async def members(self, tenant: str, account: Account, now: float) -> dict[str, Balance]:
+    async def members(self, accounts: Sequence[tuple[str, Account]], now: float) -> list[dict[str, Balance]]:
         await self._charge_lapsed_holds(now)
         return await reports.run_report(
-            self._path, lambda connection: reports.members(connection, account.book, now)
+            self._path,
+            lambda connection: [reports.members(connection, each.book, now) for _, each in accounts],
         )
 
     async def top_ups(self, owner: str, tenant: str, team: str) -> list[str]:

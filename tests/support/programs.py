@@ -16,7 +16,10 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 TOOLS = Path(os.environ.get("TOKENWEIR_TOOLS", ROOT / ".tools"))
-_PORTS = itertools.islice(itertools.cycle(range(20_000, 32_000)), os.getpid() % 100 * 100, None)
+# Each of pytest-xdist's workers has ports of its own.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_OWN_PORTS = range(20_000 + _WORKER, 32_000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
+_PORTS = itertools.islice(itertools.cycle(_OWN_PORTS), os.getpid() * 97 % len(_OWN_PORTS), None)
 
 
 def missing(what):

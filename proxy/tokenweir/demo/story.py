@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 
 from tokenweir.budgets.demand import Caller
 from tokenweir.conversations.diagnosis import CacheMiss, Cause
-from tokenweir.conversations.tool_use import LOOP_CALLS
+from tokenweir.conversations.outline import LOOP_CALLS
 from tokenweir.demo.company import CHAT_INPUT_LIMIT_TOKENS, FAILED_REGION, SPARE_REGION
 
 _HOUR_SECONDS = 3600

@@ -84,3 +84,26 @@ def test_check_warns_of_a_target_that_would_get_no_key(capsys):
     warnings = capsys.readouterr().err
     assert "models.chat.targets[0] (and 1 more): openai has no api_key" in warnings
     assert "models.chat.targets[1].base_model: nothing is known of gtp-4o" in warnings
+
+
+def test_check_takes_the_file_as_init_does(capsys):
+    init(Path("other.yaml"))
+    check(file=Path("other.yaml"))
+    assert "other.yaml is valid" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("first", "field"),
+    [
+        ("teams: {a: {keys: [os.environ/APP_KEY]}}", "teams.a.keys[0]"),
+        ('teams: {a: {keys: "${NOT_SET}"}}', "teams.a.keys"),
+        ('teams: {a: {budgets: {usd: "${NOT_SET}", per: day}}}', "teams.a.budgets.usd"),
+        ('upstreams: {a: {api: openai, base_url: "https://${NOT_SET}/v1"}}', "upstreams.a.base_url"),
+    ],
+)
+def test_a_wrong_variable_is_reported_once_and_hides_no_other_mistake(first, field, capsys):
+    FILE.write_text(f"{first}\nlisten: {{prot: 1}}")
+    with pytest.raises(ConfigError):
+        check(as_json=True)
+    errors = json.loads(capsys.readouterr().out)["errors"]
+    assert [(error["line"], error["field"]) for error in errors] == [(1, field), (2, "listen.prot")]

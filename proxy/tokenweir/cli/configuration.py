@@ -40,14 +40,18 @@ def init(
         print(printable(f"Wrote {path}. Start the proxy with: tokenweir serve{option}"))
 
 
-def check(config: ConfigOption = None, as_json: JsonOption = False) -> None:
+def check(
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+    file: Annotated[Path | None, typer.Argument(help="The file to check, in place of --config.")] = None,
+) -> None:
     """Validate a configuration file, and warn of settings that may surprise. Exits 2 if it is wrong."""
     from tokenweir.config import load_config
     from tokenweir.history.locations import check_location
     from tokenweir.inspection.review import review
     from tokenweir.planning.targets import Router
 
-    path = config or DEFAULT_CONFIG_FILE
+    path = file or config or DEFAULT_CONFIG_FILE
     try:
         loaded = load_config(path, strict=True)
         _check_store_url(loaded.store.url.get_secret_value())

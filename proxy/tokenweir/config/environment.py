@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from tokenweir.config.problems import InvalidConfig, Location, Problem
+from tokenweir.config.problems import Location, Problem
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{(?:(?P<name>[A-Za-z_][A-Za-z0-9_]*)\})?")
 # How LiteLLM, Bifrost and others write a variable. As a key, such text would be easy to guess.
@@ -30,15 +30,9 @@ def foreign_references(value: Any, location: Location = ()) -> Iterator[Problem]
 
 def used_part(data: Any, sections: Collection[str]) -> Any:
     """The file as a command needs it that reads only `sections`, and no key. It is whole if it can be."""
-    if not isinstance(data, Mapping) or not _lacks_variables(data):
+    if not isinstance(data, Mapping) or not variable_problems(data):
         return data
     return {name: _without_keys(name, section) for name, section in data.items() if name in sections}
-
-
-def _lacks_variables(data: Any) -> bool:
-    problems: list[Problem] = []
-    _substitute(data, (), problems)
-    return bool(problems)
 
 
 def _without_keys(name: str, section: Any) -> Any:
@@ -52,12 +46,16 @@ def _without_keys(name: str, section: Any) -> Any:
     }
 
 
-def substitute_variables(data: Any) -> Any:
+def variable_problems(data: Any) -> list[Problem]:
+    """The variables that have no value, or are not written as `${NAME}`."""
     problems: list[Problem] = []
-    substituted = _substitute(data, (), problems)
-    if problems:
-        raise InvalidConfig(problems)
-    return substituted
+    _substitute(data, (), problems)
+    return problems
+
+
+def substitute_variables(data: Any) -> Any:
+    """The data with its variables replaced. One that has a problem becomes empty."""
+    return _substitute(data, (), [])
 
 
 def _substitute(value: Any, location: Location, problems: list[Problem]) -> Any:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tokenweir.config.document import Document, parse
 from tokenweir.config.environment import foreign_references, used_part
-from tokenweir.config.problems import InvalidConfig
+from tokenweir.config.problems import InvalidConfig, Problem
 from tokenweir.config.schema import Config
 from tokenweir.errors import ConfigError
 
@@ -30,17 +30,19 @@ def load_config(
         remedy = "; `tokenweir init` writes a starter" if isinstance(error, FileNotFoundError) else ""
         raise ConfigError(f"{file}: {error.strerror}{remedy}") from None
     document = Document()
+    problems: list[Problem] = []
     try:
         document = parse(content)
-        doubtful = list(foreign_references(document.data))
-        if doubtful and strict:
-            raise InvalidConfig(doubtful)
-        for each in doubtful:
-            log.warning("%s", replace(each, line=document.line_of(each.location)).describe(str(file)))
+        for each in foreign_references(document.data):
+            if strict:
+                problems.append(each)
+            else:
+                log.warning("%s", replace(each, line=document.line_of(each.location)).describe(str(file)))
         data = document.data if uses is None else used_part(document.data, uses)
-        return Config.model_validate(data, context={"folder": file.parent})
+        config = Config.model_validate(data, context={"folder": file.parent})
+        if not problems:
+            return config
     except InvalidConfig as error:
-        located = [
-            replace(each, line=each.line or document.line_of(each.location)) for each in error.problems
-        ]
-        raise InvalidConfig(sorted(located, key=lambda each: each.line or 0), str(file)) from None
+        problems += error.problems
+    located = [replace(each, line=each.line or document.line_of(each.location)) for each in problems]
+    raise InvalidConfig(sorted(located, key=lambda each: each.line or 0), str(file))

@@ -33,6 +33,11 @@ class Problem:
         ]
         return field_name((*shown[:-1], HIDDEN) if self.hide_last_key else tuple(shown))
 
+    def overlaps(self, other: "Problem") -> bool:
+        """Whether one is at or inside the other's setting. Positions are ignored, as `[` can be left out."""
+        names = ([step for step in each.location if isinstance(step, str)] for each in (self, other))
+        return all(mine == theirs for mine, theirs in zip(*names, strict=False))
+
     def __repr__(self) -> str:
         return f"Problem({self.describe('')!r})"
 

@@ -20,7 +20,7 @@ from pydantic import (
 )
 
 from tokenweir.config.addresses import is_loopback
-from tokenweir.config.environment import substitute_variables
+from tokenweir.config.environment import substitute_variables, variable_problems
 from tokenweir.config.extras import require_extra
 from tokenweir.config.history import HistorySettings
 from tokenweir.config.identity import Identity, identity_problems
@@ -229,11 +229,14 @@ class Config(Section):
     @model_validator(mode="wrap")
     @classmethod
     def _validate(cls, data: Any, validate_fields: ModelWrapValidatorHandler[Self]) -> Self:
+        unset = variable_problems(data)
         try:
             config = validate_fields(substitute_variables(data))
         except ValidationError as error:
-            raise InvalidConfig(reword(error, cls)) from None
-        if problems := list(config._problems_across_sections()):
+            # A setting that lacks its variable is wrong in other ways too, which would only confuse.
+            others = [each for each in reword(error, cls) if not any(map(each.overlaps, unset))]
+            raise InvalidConfig([*unset, *others]) from None
+        if problems := unset or list(config._problems_across_sections()):
             raise InvalidConfig(problems)
         config.check_exposure()
         return config

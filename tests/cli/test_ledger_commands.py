@@ -103,6 +103,14 @@ def test_a_key_is_shown_once_and_stored_hashed(folder):
     assert (listed["name"], listed["expires_at"], "key" in listed) == ("web", "2098-12-31T23:00:00Z", False)
 
 
+def test_issuing_a_key_names_the_ledger_that_has_it(folder):
+    assert str(folder / "tokenweir.db") in run("keys", "issue", "search", "web").stderr
+
+
+def test_calls_of_a_mistyped_team_is_an_error_and_not_an_empty_list(traffic):
+    assert "No team 'serch'" in run("calls", "--team", "serch").exception.message
+
+
 def test_a_key_is_expired_and_revoked():
     run("keys", "issue", "search", "web")
     assert not run_for_json("keys", "expire", "search", "web", "--at", "2h")["expired"]

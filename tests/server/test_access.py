@@ -278,7 +278,11 @@ async def test_the_callers_account_never_goes_with_a_key_given_as_a_header(start
 
 @pytest.mark.parametrize(
     ("method", "path", "advice"),
-    [("POST", "/v1/v1/messages", "version twice"), ("GET", "/v1/responses", "plain HTTP")],
+    [
+        ("POST", "/v1/v1/messages", "version twice"),
+        ("GET", "/v1/responses", "plain HTTP"),
+        ("GET", "/healthz", "admin.port"),
+    ],
 )
 async def test_a_client_that_means_a_metered_route_is_not_told_to_list_it(start_proxy, method, path, advice):
     got = await (await start_proxy()).post(None, path, method=method)

@@ -100,6 +100,7 @@ _PRESETS = {
         for rest in ("", "/*")
     ),
 }
+_ADMIN_PATHS = ("/", "/metrics", "/healthz", "/readyz")
 _REASONS = (
     ("batch", "Batches are billed after their request has ended, so they cannot be metered."),
     ("background", "A background response is billed after its request has ended, so it cannot be metered."),
@@ -154,11 +155,15 @@ class Route:
         return Refusal(Code.ROUTE_NOT_ALLOWED, self._mistake() or self._reason_and_remedy())
 
     def _mistake(self) -> str | None:
-        """Advice for a client that means a metered route. Listing its path would be the wrong remedy."""
+        """Advice for a client that means another route. Listing its path would be the wrong remedy."""
         if self.kind != "other":
             return None
         if (known := find_route(self.method, self.path)).kind != "other":
             return f"No upstream serves this path. The operator can add one with api: {known.cloud}."
+        if self.path in _ADMIN_PATHS or self.path.startswith("/admin/"):
+            return (
+                "This is the proxy port. Use admin.port for the console, /admin, metrics and health checks."
+            )
         if find_route(self.method, f"/v1{self.path}").is_known:
             return "This path lacks its version. End the client's base URL with /v1."
         if find_route(self.method, re.sub(r"^/v1(beta)?(?=/v1)", "", self.path)).is_known and not self.group:

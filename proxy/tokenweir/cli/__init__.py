@@ -65,5 +65,6 @@ def main() -> None:
     try:
         app(prog_name="tokenweir")
     except (ConfigError, Refusal) as error:
-        print(f"tokenweir: {error}", file=sys.stderr)
+        cause = error.figures_and_remedy if isinstance(error, Refusal) else error  # the code is for clients
+        print(f"tokenweir: {cause}", file=sys.stderr)
         sys.exit(2)

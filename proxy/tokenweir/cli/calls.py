@@ -47,6 +47,7 @@ def calls(
     from zoneinfo import ZoneInfo
 
     from tokenweir.history import reports
+    from tokenweir.history.explaining import require_known_team
     from tokenweir.history.locations import location_of
     from tokenweir.history.periods import parse_period
     from tokenweir.history.reader import CallFilter
@@ -58,6 +59,7 @@ def calls(
     wanted = CallFilter(period, user, session, model, outcome, reports.parse_tag_filters(tags or ()), waste)
     wanted = wanted._replace(trimmed=trimmed, failed_on=failed_on, key=key)
     with reading(settings, team) as reader:
+        require_known_team(reader, settings, team)
         if request_id is None:
             answer = reports.calls_json(reader, wanted, limit, cursor)
         else:

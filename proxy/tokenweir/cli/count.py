@@ -30,6 +30,12 @@ if TYPE_CHECKING:
 Report = dict[str, Any]
 
 _BACKGROUNDS = ("#b8e0ff", "#ffe2a8", "#c6efc0", "#f8c8dc", "#dcd0ff")
+_JSON_SLIPS = (
+    (rb"\A\s*\Z", "It is empty."),
+    (rb"\A\s*```", "Remove the ``` lines that came with the pasted text."),
+    (rb"(?m)^[ \t]*(?://|#)", "JSON has no comments; remove them."),
+    (rb",[ \t\r]*\n\s*[}\]]|,[ \t]*[}\]]\s*\Z", "JSON allows no comma before a closing bracket."),
+)
 
 
 def count(
@@ -133,7 +139,7 @@ def _api_of(file: str, raw: bytes, name: str | None, api: str | None) -> str:
     try:
         body = parse_request(raw)
     except Refusal as refusal:
-        raise ConfigError(f"{printable(file)}: {refusal.message}") from None
+        raise ConfigError(f"{printable(file)}: {refusal.message}{_json_advice(raw)}") from None
     name = name or as_text(body.get("model"))
     if not name:
         raise ConfigError(f"{printable(file)} names no model. Give one with --model.")
@@ -144,6 +150,11 @@ def _api_of(file: str, raw: bytes, name: str | None, api: str | None) -> str:
     if APIS[api].conversation_field not in body and guess_api(body, name) not in (api, None):
         raise ConfigError(f"{printable(file)} looks like {guess_api(body, name)}, not {api}. Check --api.")
     return api
+
+
+def _json_advice(raw: bytes) -> str:
+    """What the parser's message leaves to guesswork, for the usual slips in a pasted body."""
+    return next((f" {advice}" for slip, advice in _JSON_SLIPS if re.search(slip, raw)), "")
 
 
 def _decode(config: "Config", text: str, name: str, as_json: bool) -> None:

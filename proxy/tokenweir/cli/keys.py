@@ -14,11 +14,12 @@ from tokenweir.cli.terminal import (
     JsonOption,
     print_json,
     print_table,
+    printable,
     read_config,
 )
 
 if TYPE_CHECKING:
-    from tokenweir.auth.issued_keys import IssuedKeys
+    from tokenweir.auth.issued_keys import IssuedKey, IssuedKeys
     from tokenweir.budgets.service import Budgets
     from tokenweir.config import Config
 
@@ -49,14 +50,23 @@ def issue(
     ] = False,
 ) -> None:
     """Make a key and print it. It is not shown again."""
+    from tokenweir.auth.issued_keys import IssuedKeys
+
     settings = read_config(config, LEDGER_SECTIONS)
     expires_at = None if expires is None else _instant(expires, settings.timezone)
-    issued = _with_keys(settings, lambda keys: keys.issue(team, name, expires_at, reports))
+
+    async def issue_key(budgets: "Budgets") -> "tuple[IssuedKey, str]":
+        key = await IssuedKeys(budgets.keys, settings).issue(team, name, expires_at, reports)
+        return key, budgets.store.ledger.location
+
+    issued, ledger = with_budgets(settings, issue_key)
     if as_json:
         print_json(issued.to_json())
     else:
         print(issued.key)
-        print(f"Issued key '{name}' to team '{team}'. Save it now: only its hash is kept.", file=sys.stderr)
+        # The ledger is named because a command that runs in another folder than the proxy gets another one.
+        note = f"Issued key '{name}' to team '{team}'. Save it now: {ledger} keeps only its hash."
+        print(printable(note), file=sys.stderr)
 
 
 @app.command("list")

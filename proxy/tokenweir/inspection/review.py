@@ -245,16 +245,17 @@ def _crowded(
             continue
         amount = f"{hold:,} tokens" if budget.tokens else f"${format_usd(hold)}"
         outcome = (
-            f"gives such calls a lower cap and admits at most about {SHARES} at once"
+            f"Such calls get a lower cap, and about {SHARES} can run at once"
             if team.lower_output_cap
-            else f"admits {limit // hold} such calls at once"
+            else f"It admits {limit // hold} such calls at once"
         )
         remedies = (
             "max_output_tokens" if team.lower_output_cap else "max_output_tokens, lower_output_cap: true"
         )
         yield (
-            f"an uncapped call to {name} can take {amount}, so the hard budget {budget.label} {outcome}. "
-            f"These help: {remedies}, enforcement: soft, a longer budget_wait_seconds, or a larger budget."
+            f"an uncapped call to {name} can take {amount}, which is a lot for the hard budget "
+            f"'{budget.label}'. {outcome}. To avoid that, set {remedies}, enforcement: soft, "
+            "a longer budget_wait_seconds or a larger limit."
         )
 
 

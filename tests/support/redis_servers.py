@@ -138,13 +138,14 @@ def with_sentinel(tmp_path):
 
 
 @contextlib.contextmanager
-def cluster(tmp_path, shards=3):
+def cluster(tmp_path, *options, shards=3):
     with contextlib.ExitStack() as stack:
         servers = []
         for shard in range(shards):
             bus_port = free_port()
+            own = ("--cluster-enabled", "yes", "--cluster-port", bus_port)
             server = stack.enter_context(
-                standalone(tmp_path, "--cluster-enabled", "yes", "--cluster-port", bus_port)
+                standalone(tmp_path, *own, "--cluster-require-full-coverage", "no", *options)
             )
             first, last = 16384 * shard // shards, 16384 * (shard + 1) // shards - 1
             server.client.execute_command("CLUSTER", "ADDSLOTSRANGE", first, last)
@@ -152,10 +153,10 @@ def cluster(tmp_path, shards=3):
             for other in servers:
                 other.client.execute_command("CLUSTER", "MEET", "127.0.0.1", server.port, bus_port)
             servers.append(server)
-        wait_until(lambda: all(_sees_whole_cluster(server) for server in servers))
+        wait_until(lambda: all(sees_whole_cluster(server) for server in servers))
         hosts = ",".join(f"127.0.0.1:{server.port}" for server in servers)
         yield Group(f"redis+cluster://{hosts}", servers, [])
 
 
-def _sees_whole_cluster(server):
+def sees_whole_cluster(server):
     return "cluster_state:ok" in server.client.execute_command("CLUSTER", "INFO")

@@ -47,7 +47,7 @@ class Monitoring:
     async def readiness(self, _: web.Request) -> web.Response:
         if self.gateway.is_draining:
             return json_reply({"status": "shutting_down"}, 503)
-        if not all(load.store_up for load in self.loads()):
+        if not all(load.store_up or load.some_shards_up for load in self.loads()):
             on_failure = self.gateway.setup.config.store.on_failure
             return json_reply({"status": "store_unavailable", "on_failure": on_failure}, 503)
         return json_reply({"status": "ready"})

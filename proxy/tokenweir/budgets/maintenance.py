@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 
 from tokenweir.budgets.accounts import Accounts
 from tokenweir.budgets.admission import AdmissionControl
@@ -13,15 +13,13 @@ from tokenweir.config import Config
 from tokenweir.errors import ConfigError, Refusal
 from tokenweir.store.connection import StoreConnection
 from tokenweir.store.keys import KeyStore
-from tokenweir.store.ledger import StoreError
+from tokenweir.store.ledger import ShardDown, StoreError
 from tokenweir.store.timing import within
 
 log = logging.getLogger(__name__)
 
 # Spooled charges should count before new calls are admitted, but a long spool must not prolong an outage.
 _REPLAY_SECONDS = 2
-# A first connection can involve discovery and handshakes, and no call is waiting for it.
-_RECONNECT_DEADLINES = 2.5
 _KEYS_DEADLINES = 4
 
 
@@ -95,29 +93,47 @@ class Maintenance:
     async def _reach_store(self) -> None:
         store = self._store
         ledger, timing, was_up = store.ledger, store.timing, store.is_up
-        deadline_seconds = timing.store_deadline_seconds * (1 if was_up else _RECONNECT_DEADLINES)
-        keys_version = await within(deadline_seconds, ledger.check())
-        await within(deadline_seconds * _KEYS_DEADLINES, self._keys.refresh(keys_version))
-        if not self._has_warned:
-            for warning in await within(deadline_seconds, ledger.warnings()):
-                log.warning("%s", warning)
-            self._has_warned = True
-        await self._store.spool.replay(ledger, store.clock, timing.store_deadline_seconds, _REPLAY_SECONDS)
-        while (config := self._accounts.config) is not self._adopted:
-            await within(timing.report_deadline_seconds, ledger.adopt(self._accounts, store.clock()))
-            self._adopted = config
+        deadline_seconds = timing.store_deadline_seconds if was_up else timing.reconnect_deadline_seconds
+        await store.check_shards()
+        with self._on_some_shards():
+            keys_version = await within(deadline_seconds, ledger.check())
+            await within(deadline_seconds * _KEYS_DEADLINES, self._keys.refresh(keys_version))
+            if not self._has_warned:
+                for warning in await within(deadline_seconds, ledger.warnings()):
+                    log.warning("%s", warning)
+                self._has_warned = True
+        with self._on_some_shards():
+            await store.spool.replay(ledger, store.clock, timing.store_deadline_seconds, _REPLAY_SECONDS)
+        with self._on_some_shards():
+            while (config := self._accounts.config) is not self._adopted:
+                await within(timing.report_deadline_seconds, ledger.adopt(self._accounts, store.clock()))
+                self._adopted = config
         self._admission.resume_teams()
         if not was_up:
-            # A store can answer and still refuse writes: full, read-only or locked.
-            await store.probe()
+            if ledger.shards is None:  # a store can answer and still refuse writes: full, read-only or locked
+                await store.probe()
             store.mark_up()
             self._up_since = time.monotonic()
-        await self._admission.renew_leases(renews_all=not was_up)
+        await self._admission.renew_leases(renews_all=store.resume_shards() or not was_up)
         if store.is_up and time.monotonic() - self._up_since >= timing.outage_grace_seconds:
             ledger.charges_lapses = True
 
+    @contextlib.contextmanager
+    def _on_some_shards(self) -> Iterator[None]:
+        """On a cluster, a step that fails is left for the next round, and the shards that answer go on."""
+        try:
+            yield
+        except ShardDown:
+            pass
+        except StoreError as error:
+            if self._store.ledger.shards is None:
+                raise
+            log.warning("A request to the store at %s failed: %s", self._store.ledger.location, error)
+
     async def _tidy(self) -> None:
-        with contextlib.suppress(Refusal):  # already logged, and tried again in a moment
-            await self._store.query(lambda ledger: ledger.maintain(self._accounts, self._store.clock()))
-            await self._lapses.report()
-            await self._keys.save_uses()
+        for chore in (self._maintain_ledger, self._lapses.report, self._keys.save_uses):
+            with contextlib.suppress(Refusal):  # already logged, and tried again in a moment
+                await chore()
+
+    async def _maintain_ledger(self) -> None:
+        await self._store.query(lambda ledger: ledger.maintain(self._accounts, self._store.clock()))

@@ -51,6 +51,7 @@ async def copy_ledger(path: Path, target_url: str, config: Config, now: float) -
         opened.push_async_callback(source.close)
         try:
             await source.check()
+            await target.check_shards(Timing(store_deadline_seconds=_CONNECT_DEADLINE_SECONDS))
             await within(_CONNECT_DEADLINE_SECONDS, target.check())
             for folder in dict.fromkeys([None, config.store.spool_dir]):
                 await spool_for(source, folder).replay(source, lambda: now, Timing().report_deadline_seconds)
@@ -69,6 +70,7 @@ async def _copy(source: SqliteLedger, target: RedisLedger, accounts: Accounts, n
     teams = {each.names[1] for each in totals} | {owner for kind, owner in owners if kind == "team"}
     tenants = {team: await _first_tenant(target, name, team, accounts) for team in teams}
     await target.memberships.register(tenants.items())
+    await target.memberships.save()
 
     def tenant_of(book: str) -> str:
         kind, owner = owner_of_book(book)

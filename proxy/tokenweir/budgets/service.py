@@ -57,6 +57,7 @@ class Budgets:
         async with contextlib.AsyncExitStack() as opened:
             opened.push_async_callback(budgets.close)
             try:
+                await budgets.store.check_shards()
                 await within(_COMMAND_DEADLINE_SECONDS, ledger.check())
             except StoreError as error:
                 message = f"The store at {ledger.location} is unavailable: {error}"

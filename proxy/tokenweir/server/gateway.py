@@ -122,9 +122,10 @@ class Gateway:
             self.streams_in_flight,
             self.budgets.admission.waiting_calls,
             store.spool.charges,
-            store.is_up,
+            store.is_wholly_up,
             failing_targets=frozenset((target.upstream, target.entry) for target in self.health.failing),
             samples=self.services.samples(),
+            some_shards_up=store.is_up,
         )
 
     def release(self, call: object, team: str) -> None:

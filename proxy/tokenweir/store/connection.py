@@ -4,12 +4,14 @@ import asyncio
 import contextlib
 import logging
 import secrets
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from tokenweir.errors import Code, ConfigError, Refusal
 from tokenweir.store.entries import Batch, Entry, Outcome, Settlement
-from tokenweir.store.ledger import Ledger, StoreError
+from tokenweir.store.ledger import Ledger, ShardDown, StoreError
 from tokenweir.store.spool import Spool
 from tokenweir.store.timing import Timing, within
 
@@ -42,8 +44,22 @@ def releases_of(entry: Entry) -> list[Settlement]:
     return []
 
 
+@dataclass(slots=True)
+class _Queue:
+    """The entries that wait for one shard, or for a store that has none."""
+
+    waiting: list[tuple[Entry, Answer]] = field(default_factory=list)
+    writer: str = field(default_factory=lambda: secrets.token_hex(8))
+    number: int = 0
+    sender: asyncio.Task[None] | None = None
+
+
 class StoreConnection:
-    """Sends entries to the ledger one batch at a time, and spools the settlements that it cannot take."""
+    """Sends entries to the ledger one batch at a time, and spools the settlements that it cannot take.
+
+    Each shard of a cluster has batches of its own, so that one that fails holds up no other.
+    The store `is_up` while any of them is.
+    """
 
     def __init__(self, ledger: Ledger, spool: Spool, clock: Callable[[], float], timing: Timing) -> None:
         self.ledger = ledger
@@ -53,26 +69,30 @@ class StoreConnection:
         self.is_up = False
         self.last_failure: str | None = None
         self.lost_charges = 0  # at closing: those that neither the store nor the spool would take
-        self._writer = secrets.token_hex(8)
-        self._number = 0
+        self.down_shards: set[str] = set()  # with those that answer again, until `resume_shards`
         self._prober = secrets.token_hex(8)
         self._probes = 0
-        self._queue: list[tuple[Entry, Answer]] = []
-        self._sender: asyncio.Task[None] | None = None
+        self._queues: defaultdict[str, _Queue] = defaultdict(_Queue)
         self._saver: asyncio.Task[None] | None = None
         self._needs_saving = False
+
+    @property
+    def is_wholly_up(self) -> bool:
+        return self.is_up and not self.down_shards
 
     def submit(self, entry: Entry) -> Answer:
         """Queue an entry. It goes to the store, or a settlement to the spool, even if nobody waits."""
         loop = asyncio.get_running_loop()
         answer: Answer = loop.create_future()
-        if not self.is_up and entry.kind != "settle":
+        shard = shards.of_tenant(entry.tenant) if (shards := self.ledger.shards) else ""
+        if not self._answers(shard) and entry.kind != "settle":
             answer.set_result(None)
             return answer
-        self._queue.append((entry, answer))
-        if self._sender is None or self._sender.done():
+        queue = self._queues[shard]
+        queue.waiting.append((entry, answer))
+        if queue.sender is None or queue.sender.done():
             # It starts on the loop's next turn, by when the other calls of this turn are queued too.
-            self._sender = loop.create_task(self._send_all(), name="tokenweir-batches")
+            queue.sender = loop.create_task(self._send_all(shard), name="tokenweir-batches")
         return answer
 
     async def submit_all(self, entries: Sequence[Entry]) -> list[Outcome]:
@@ -98,6 +118,8 @@ class StoreConnection:
             if not asking.done():
                 raise store_unavailable()
             return asking.result()
+        except ShardDown as error:
+            raise store_unavailable() from error
         except StoreError as error:
             log.warning("A request to the store at %s failed: %s", self.ledger.location, error)
             raise store_unavailable() from error
@@ -109,6 +131,18 @@ class StoreConnection:
         self._probes += 1
         batch = Batch(self._prober, self._probes, [Settlement("probe", "", "")])
         await within(self.timing.store_deadline_seconds, self.ledger.apply(batch, self.clock()))
+
+    async def check_shards(self) -> None:
+        """Raises `StoreError` if the store has shards, and all are down."""
+        await self.ledger.check_shards(self.timing)
+        if self.ledger.shards:
+            self.down_shards |= self.ledger.shards.down
+
+    def resume_shards(self) -> bool:
+        """Lets calls reach the shards that answer again. Returns whether there were any."""
+        resumed = self.down_shards - self.ledger.shards.down if self.ledger.shards else set()
+        self.down_shards -= resumed
+        return bool(resumed)
 
     def mark_up(self) -> None:
         if self.last_failure is not None:
@@ -124,8 +158,9 @@ class StoreConnection:
 
     async def close(self) -> None:
         """Waits until every entry is in the store or the spool, and closes the ledger."""
-        if self._sender is not None:
-            await self._sender
+        for queue in list(self._queues.values()):
+            if queue.sender is not None:
+                await queue.sender
         if self._saver is not None:
             await self._saver
         self.is_up = False
@@ -139,19 +174,24 @@ class StoreConnection:
     async def _within_report_deadline(self, question: Callable[[Ledger], Awaitable[_T]]) -> _T:
         return await within(self.timing.report_deadline_seconds, question(self.ledger))
 
-    async def _send_all(self) -> None:
-        while self._queue:
-            if self.is_up:
-                await self._send(self._queue[:MAX_BATCH_ENTRIES])
+    def _answers(self, shard: str) -> bool:
+        return self.is_up and shard not in self.down_shards
+
+    async def _send_all(self, shard: str) -> None:
+        queue = self._queues[shard]
+        while queue.waiting:
+            if self._answers(shard):
+                await self._send(shard, queue)
             else:
-                await self._spool_queued([])
-            if self._queue:
+                await self._spool_queued(queue, [])
+            if queue.waiting:
                 await asyncio.sleep(0)  # SQLite answers without yielding
 
-    async def _send(self, taken: list[tuple[Entry, Answer]]) -> None:
-        del self._queue[: len(taken)]
-        self._number += 1
-        batch = Batch(self._writer, self._number, [entry for entry, _ in taken])
+    async def _send(self, shard: str, queue: _Queue) -> None:
+        taken = queue.waiting[:MAX_BATCH_ENTRIES]
+        del queue.waiting[: len(taken)]
+        queue.number += 1
+        batch = Batch(queue.writer, queue.number, [entry for entry, _ in taken])
         try:
             applying = self.ledger.apply(batch, self.clock())
             outcomes = await within(self.timing.store_deadline_seconds, applying)
@@ -159,9 +199,14 @@ class StoreConnection:
                 raise StoreError("a reply was lost")
         except Exception as error:  # noqa: BLE001
             # The boundary of many requests: whatever failed, they need answers and their charges kept.
-            self.mark_down(error)
+            if self.ledger.shards:
+                self.ledger.shards.mark_down(shard, error)
+                self.down_shards.add(shard)
+            else:
+                self.mark_down(error)
+            queue.writer = secrets.token_hex(8)  # no later batch may pass for this one
             self._abandon(batch)
-            await self._spool_queued(taken)
+            await self._spool_queued(queue, taken)
             return
         for (_, answer), outcome in zip(taken, outcomes, strict=True):
             if not answer.done():
@@ -169,8 +214,6 @@ class StoreConnection:
 
     def _abandon(self, batch: Batch) -> None:
         """Arrange that a batch's charges count once and its holds not at all, applied or not."""
-        # No later batch may pass for this one.
-        self._writer = secrets.token_hex(8)
         settlements: list[Entry] = [entry for entry in batch.entries if entry.kind == "settle"]
         releases: list[Entry] = [release for entry in batch.entries for release in releases_of(entry)]
         # If the store has not seen the batch, this takes its place, and shuts out a copy still on its way.
@@ -180,8 +223,8 @@ class StoreConnection:
         if releases:
             self.spool.add(releases)
 
-    async def _spool_queued(self, sent: list[tuple[Entry, Answer]]) -> None:
-        queued, self._queue = self._queue, []
+    async def _spool_queued(self, queue: _Queue, sent: list[tuple[Entry, Answer]]) -> None:
+        queued, queue.waiting = queue.waiting, []
         settlements: list[Entry] = [entry for entry, _ in queued if entry.kind == "settle"]
         for start in range(0, len(settlements), MAX_BATCH_ENTRIES):
             self.spool.add(settlements[start : start + MAX_BATCH_ENTRIES])

@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from tokenweir.errors import ConfigError
 from tokenweir.store.batches import BatchStore
 from tokenweir.store.entries import Account, Balance, Batch, Outcome
 from tokenweir.store.key_details import KeyDetails
 from tokenweir.store.outbox import Outbox
+
+if TYPE_CHECKING:
+    from tokenweir.store.timing import Timing
 
 # How long a store remembers a writer's last batch and a lapsed hold, and so how late a charge may come.
 MEMORY_SECONDS = 30 * 86_400
@@ -25,6 +28,10 @@ DIMENSIONS = ("day", "team", "key", "model", "upstream")
 
 class StoreError(Exception):
     """The store did not answer, or refused. What was asked of it may or may not have happened."""
+
+
+class ShardDown(StoreError):
+    """The store was not asked, since the shard that would answer is known to be down."""
 
 
 def newer_format(what: str, found: object, known: int) -> ConfigError:
@@ -111,6 +118,16 @@ class Tenants(Protocol):
         """The accounts of the team's own budgets, which follow it to another tenant."""
 
 
+class Shards(Protocol):
+    """The parts of a store that fail apart from each other. A tenant is on one of them."""
+
+    down: set[str]
+
+    def of_tenant(self, tenant: str) -> str: ...
+
+    def mark_down(self, shard: str, error: Exception) -> None: ...
+
+
 class Ledger(Protocol):
     """A store of balances, holds, daily totals, issued keys, and the owners of stored objects.
 
@@ -122,6 +139,10 @@ class Ledger(Protocol):
     charges_lapses: bool  # False around an outage, so that the owners of holds can renew them first
 
     @property
+    def shards(self) -> Shards | None:
+        """None for a store that fails as a whole."""
+
+    @property
     def key_details(self) -> KeyDetails: ...
 
     @property
@@ -129,6 +150,9 @@ class Ledger(Protocol):
 
     @property
     def batches(self) -> BatchStore: ...
+
+    async def check_shards(self, timing: "Timing") -> None:
+        """Find out which shards are down, within deadlines of its own. Raise `StoreError` if all are."""
 
     async def check(self) -> str:
         """Reach the store, and raise `ConfigError` if its format is newer.

@@ -14,6 +14,7 @@ import operator
 import secrets
 import sqlite3
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import orjson
@@ -34,6 +35,8 @@ _UNCLAIMED_NAME = "spool.db"  # any store's to take: earlier versions write it, 
 _BATCHES_PER_READ = 200
 _DISK_ERRORS = (OSError, sqlite3.Error, ConfigError, orjson.JSONDecodeError)
 
+_Stamp = tuple[str, int]  # a batch's writer and number
+
 
 class Spool:
     """Batches of settlements that wait for the store, on disk or, if the disk refuses, in memory."""
@@ -48,6 +51,8 @@ class Spool:
         self._saved_charges = 0
         self._has_saved = False
         self._complaints: set[tuple[Path, str]] = set()  # logged since the disk last took a write
+        self._postponed: set[str] = set()  # tenants whose settlements were passed over
+        self._read_up_to: dict[Path, _Stamp] = {}  # each file's last batch with any of those
         self._lock = asyncio.Lock()
 
     @property
@@ -112,35 +117,47 @@ class Spool:
         deadline_seconds: float,
         for_seconds: float = math.inf,
     ) -> None:
+        """Applies what waits. A batch with a tenant whose shard is down is applied in part, and stays."""
         loop = asyncio.get_running_loop()
         stop_at = loop.time() + for_seconds
-        while batches := await self._oldest():
+        if not all(_is_down(ledger, tenant) for tenant in self._postponed):
+            self._postponed, self._read_up_to = set(), {}
+        while True:
+            path, batches = await self._oldest()
             applied = []
             for batch in batches:
-                await within(deadline_seconds, ledger.apply(batch, clock()))
-                applied.append(batch)
+                # Once postponed, always: the store would ignore a batch that came after a later one.
+                self._postponed.update(each.tenant for each in batch.entries if _is_down(ledger, each.tenant))
+                if entries := [each for each in batch.entries if each.tenant not in self._postponed]:
+                    await within(deadline_seconds, ledger.apply(replace(batch, entries=entries), clock()))
+                if len(entries) == len(batch.entries):
+                    applied.append(batch)
+                elif path:
+                    self._read_up_to[path] = (batch.writer, batch.number)
                 await asyncio.sleep(0)  # SQLite answers without yielding
                 if loop.time() >= stop_at:
                     break
-            if not await self._remove(applied) or loop.time() >= stop_at:
+            if (applied and not await self._remove(applied)) or path is None or loop.time() >= stop_at:
                 return
 
-    async def _oldest(self) -> list[Batch]:
+    async def _oldest(self) -> tuple[Path | None, list[Batch]]:
+        """The next batches to replay, and their file. Those in memory have none, and come last."""
         async with self._lock:
-            saved: list[Batch] = []
+            found = []
             charges = 0
             for path in filter(Path.exists, self._replayed_paths):
                 try:
-                    batches, its_charges = await asyncio.to_thread(_select, path)
+                    after = self._read_up_to.get(path, ("", 0))
+                    batches, its_charges = await asyncio.to_thread(_select, path, after)
                 except _DISK_ERRORS as error:
                     self._complain(path, "read", error)
                     if self._has_saved and path == self._path:
-                        return []  # a later batch would make the store ignore the earlier ones
+                        return None, []  # a later batch would make the store ignore the earlier ones
                 else:
-                    saved += batches
+                    found += [(path, batches)] if batches else []
                     charges += its_charges
             self._saved_charges = charges
-            return saved or self.unsaved[:_BATCHES_PER_READ]
+            return found[0] if found else (None, self.unsaved[:])
 
     async def _remove(self, batches: list[Batch]) -> bool:
         """Forget batches that the store has applied, and say whether that worked."""
@@ -172,16 +189,22 @@ class Spool:
             connection.execute("INSERT OR IGNORE INTO store VALUES (?)", (self._store_name,))
 
 
-def _select(path: Path) -> tuple[list[Batch], int]:
-    """The oldest batches in a file, and the number of all its charges."""
+def _is_down(ledger: Ledger, tenant: str) -> bool:
+    return ledger.shards is not None and ledger.shards.of_tenant(tenant) in ledger.shards.down
+
+
+def _select(path: Path, after: _Stamp) -> tuple[list[Batch], int]:
+    """A file's oldest batches, or those after one that it still has, and the number of all its charges."""
     with _open(path) as connection:
-        query = "SELECT writer, number, settlements FROM batches ORDER BY id LIMIT ?"
-        rows = connection.execute(query, (_BATCHES_PER_READ,)).fetchall()
+        query = """SELECT writer, number, settlements FROM batches
+            WHERE id > coalesce((SELECT id FROM batches WHERE writer = ? AND number = ?), 0)
+            ORDER BY id LIMIT ?"""
+        rows = connection.execute(query, (*after, _BATCHES_PER_READ)).fetchall()
         charges = connection.execute("SELECT total(charges) FROM batches").fetchone()[0]
     return [Batch(writer, number, _parse(text)) for writer, number, text in rows], int(charges)
 
 
-def _delete(path: Path, stamps: set[tuple[str, int]]) -> None:
+def _delete(path: Path, stamps: set[_Stamp]) -> None:
     with _open(path) as connection:
         connection.executemany("DELETE FROM batches WHERE writer = ? AND number = ?", stamps)
 

@@ -21,6 +21,11 @@ class Timing:
     outage_grace_seconds: float = 5  # how long after an outage no hold lapses, so that its owner can renew it
     wait_poll_seconds: float = 0.05  # how soon a waiting call sees other replicas' settlements
 
+    @property
+    def reconnect_deadline_seconds(self) -> float:
+        """A first connection can involve discovery and handshakes, and no call is waiting for it."""
+        return self.store_deadline_seconds * 2.5
+
 
 async def within(deadline_seconds: float, work: Awaitable[_T]) -> _T:
     """Await the store, and raise `StoreError` if it takes too long."""

@@ -38,10 +38,11 @@ class Load(NamedTuple):
     streams_in_flight: int = 0
     calls_waiting: int = 0
     spooled_charges: int = 0
-    store_up: bool = True
+    store_up: bool = True  # with every shard
     failing_targets: frozenset[tuple[str | None, str | None]] = frozenset()  # by upstream and key of `models`
     dropped_lines: int = 0  # by a worker: its own messages, and records that its parent did not take
     samples: tuple[Sample, ...] = ()
+    some_shards_up: bool = False
 
 
 class Metrics:

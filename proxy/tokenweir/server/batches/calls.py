@@ -49,7 +49,7 @@ async def serve_batch_call(call: Call) -> web.StreamResponse:
     is_allowed = call.route.is_allowed_for(call.principal.settings)
     if call.is_dry_run and not (is_allowed and is_submission):
         return await relay_unmetered(call)  # which refuses it
-    if not is_allowed or (call.observes and not call.gateway.budgets.store.is_up):
+    if not is_allowed or (call.observes and not call.gateway.budgets.store.is_wholly_up):
         return await relay_and_charge(call, route)
 
     query = call.request.rel_url.raw_query_string

@@ -10,17 +10,16 @@ from redis.asyncio.cluster import ClusterNode
 from redis.asyncio.connection import AbstractConnection
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import AuthenticationError, NoScriptError, RedisClusterException, RedisError
 from redis.exceptions import ConnectionError as RedisConnectionError
+from redis.exceptions import NoScriptError
 
-from tokenweir.store.ledger import StoreError
+from tokenweir.store.redis.errors import FAILURES, store_error
 from tokenweir.store.redis.scripts import Script
+from tokenweir.store.redis.shards import ClusterShards
 from tokenweir.store.redis.urls import RedisAddress, parse_address
 
 Command = tuple[str | bytes | int | float, ...]
 
-# uvloop raises RuntimeError for a write to a connection that has just closed.
-_FAILURES = (RedisError, RedisClusterException, OSError, RuntimeError, UnicodeError)
 _COMMANDS_PER_PIPELINE = 200
 _SCAN_COUNT = 1000
 # A frozen sentinel or cluster node must time out inside the client, which then tries the next one.
@@ -28,31 +27,28 @@ _SENTINEL_TIMEOUT_SECONDS = 0.5
 _NODE_TIMEOUT_SECONDS = 1.5
 
 
-class WrongCredentials(StoreError):
-    """Redis refused the user name or password."""
-
-
 class Client:
     """A Redis client for any topology. Every failure comes out as `StoreError`."""
 
     def __init__(self, redis: Redis | RedisCluster, location: str, sentinel: Sentinel | None = None) -> None:
         self.location = location
-        self.is_cluster = isinstance(redis, RedisCluster)
+        self.shards = ClusterShards(redis) if isinstance(redis, RedisCluster) else None
         self._redis: Any = redis  # redis-py's generic commands are untyped
         self._sentinel = sentinel
         self._kept: list[AbstractConnection] = []  # idle, but out of the pool
 
     async def call(self, *command: str | bytes | int | float) -> Any:
+        self._require_shards([command])
         try:
             return await self._redis.execute_command(*command)
-        except _FAILURES as error:
-            raise _store_error(error) from error
+        except FAILURES as error:
+            raise store_error(error) from error
 
     async def call_all(self, commands: Sequence[Command]) -> list[Any]:
         replies = await self._pipelined(commands)
         for reply in replies:
             if isinstance(reply, Exception):
-                raise _store_error(reply) from reply
+                raise store_error(reply) from reply
         return replies
 
     async def run(self, script: Script, calls: Sequence[Command]) -> list[Any]:
@@ -62,14 +58,14 @@ class Client:
                 return [await self._execute(("EVALSHA", script.sha1, *calls[0]))]
             except NoScriptError:
                 return [await self.call("EVAL", script.text, *calls[0])]
-            except _FAILURES as error:
-                raise _store_error(error) from error
+            except FAILURES as error:
+                raise store_error(error) from error
         replies = await self._pipelined([("EVALSHA", script.sha1, *call) for call in calls])
         for index, reply in enumerate(replies):
             if isinstance(reply, NoScriptError):
                 (replies[index],) = await self.run(script, [calls[index]])
             elif isinstance(reply, Exception):
-                raise _store_error(reply) from reply
+                raise store_error(reply) from reply
         return replies
 
     async def scan_hash(self, key: str) -> AsyncIterator[dict[str, str]]:
@@ -83,43 +79,47 @@ class Client:
 
     async def read_scores(self, key: str) -> dict[str, float]:
         """Read a sorted set of any size, in pieces."""
+        self._require_shards([("ZSCAN", key)])
         try:
             return {member: score async for member, score in self._redis.zscan_iter(key, count=_SCAN_COUNT)}
-        except _FAILURES as error:
-            raise _store_error(error) from error
-
-    async def ping_shards(self) -> None:
-        if self.is_cluster:
-            try:
-                await self._redis.initialize()
-                await self._redis.ping(target_nodes=RedisCluster.PRIMARIES)
-            except _FAILURES as error:
-                raise _store_error(error) from error
+        except FAILURES as error:
+            raise store_error(error) from error
 
     async def follow_master(self) -> None:
         """Leave a master that the sentinels have replaced, though it may still take writes."""
         if self._sentinel is not None:
-            with contextlib.suppress(*_FAILURES):  # a master can be well while its sentinels are not
+            with contextlib.suppress(*FAILURES):  # a master can be well while its sentinels are not
                 await self._redis.connection_pool.get_master_address()
 
     async def server_infos(self) -> list[dict[str, Any]]:
         """INFO of every master that is willing to give it."""
         try:
-            if self.is_cluster:
-                return [await self._redis.info(target_nodes=node) for node in self._redis.get_primaries()]
+            if self.shards:
+                return [await self._redis.info(target_nodes=node) for node in self.shards.answering()]
             return [await self._redis.info()]
-        except _FAILURES:
+        except FAILURES:
             return []
 
+    async def needs_every_shard(self) -> bool:
+        """Whether this is a cluster that stops altogether when one shard fails, as far as it will say."""
+        name = "cluster-require-full-coverage"
+        with contextlib.suppress(*FAILURES):
+            for node in self.shards.answering() if self.shards else ():
+                if (await self._redis.config_get(name, target_nodes=node)).get(name) == "yes":
+                    return True
+        return False
+
     async def close(self) -> None:
-        with contextlib.suppress(*_FAILURES):
+        with contextlib.suppress(*FAILURES):
             await self._redis.aclose()
             if self._sentinel is not None:
                 await self._sentinel.aclose()
 
     async def _execute(self, command: Command) -> Any:
         """One server needs no routing, so this skips the pool and the client: a third of a command's CPU."""
-        if not self.is_cluster and self._sentinel is None:
+        if self.shards:
+            self._require_shards([command])
+        elif self._sentinel is None:
             connection = (
                 self._kept.pop() if self._kept else await self._redis.connection_pool.get_connection()
             )
@@ -133,7 +133,13 @@ class Client:
                 self._kept.append(connection)
         return await self._redis.execute_command(*command)
 
+    def _require_shards(self, commands: Sequence[Command]) -> None:
+        if self.shards and self.shards.down:
+            for command in commands:
+                self.shards.require(str(command[3 if command[0] in ("EVAL", "EVALSHA") else 1]))
+
     async def _pipelined(self, commands: Sequence[Command]) -> list[Any]:
+        self._require_shards(commands)
         replies = []
         try:
             for start in range(0, len(commands), _COMMANDS_PER_PIPELINE):
@@ -141,8 +147,8 @@ class Client:
                 for command in commands[start : start + _COMMANDS_PER_PIPELINE]:
                     pipeline.execute_command(*command)
                 replies += await pipeline.execute(raise_on_error=False)
-        except _FAILURES as error:
-            raise _store_error(error) from error
+        except FAILURES as error:
+            raise store_error(error) from error
         return replies
 
 
@@ -186,10 +192,3 @@ def _sentinel(address: RedisAddress) -> Sentinel:
 
 def _timeouts(seconds: float) -> dict[str, Any]:
     return {"socket_timeout": seconds, "socket_connect_timeout": seconds}
-
-
-def _store_error(error: Exception) -> StoreError:
-    if isinstance(error, AuthenticationError) or isinstance(error.__cause__, AuthenticationError):
-        return WrongCredentials("it refused the user name or password")
-    # After this phrase, a pipeline's error quotes the command, which can hold users' names.
-    return StoreError(str(error).rpartition("caused error: ")[2][:300] or type(error).__name__)

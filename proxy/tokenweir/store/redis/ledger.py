@@ -1,22 +1,34 @@
 """The shared ledger. A batch is one script, or in a cluster one script for each tenant in it."""
 
+import contextlib
 import logging
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import orjson
 
 from tokenweir.errors import ConfigError
 from tokenweir.store.entries import Account, Balance, Batch, Entry, LongHeld, Outcome, Reading, Verdict
-from tokenweir.store.ledger import LapseNotice, OwnerRow, StoredKey, Tenants, Totals, UsageQuery, newer_format
+from tokenweir.store.ledger import (
+    LapseNotice,
+    OwnerRow,
+    ShardDown,
+    StoredKey,
+    Tenants,
+    Totals,
+    UsageQuery,
+    newer_format,
+)
 from tokenweir.store.redis import reports
 from tokenweir.store.redis.batches import RedisBatches
-from tokenweir.store.redis.client import Client, Command, WrongCredentials
+from tokenweir.store.redis.client import Client, Command
+from tokenweir.store.redis.errors import WrongCredentials
 from tokenweir.store.redis.key_details import RedisKeyDetails
 from tokenweir.store.redis.memberships import Memberships
 from tokenweir.store.redis.outbox import RedisOutbox
 from tokenweir.store.redis.scripts import BATCH, ISSUED_KEYS, KEY, LAPSES, META, OWNER_PREFIX, tenant_key
+from tokenweir.store.timing import Timing
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +47,7 @@ class RedisLedger:
         self.location = client.location
         self.charges_lapses = True
         self.client = client
+        self.shards = client.shards
         self.memberships = Memberships(client)
         self.key_details = RedisKeyDetails(client)
         self.outbox = RedisOutbox(client)
@@ -42,14 +55,14 @@ class RedisLedger:
         self._has_answered = False
         self._unvisited: list[str] = []
 
+    async def check_shards(self, timing: Timing) -> None:
+        if self.shards:
+            with self._credentials_checked():
+                await self.shards.check(timing)
+
     async def check(self) -> str:
-        try:
-            await self.client.ping_shards()
+        with self._credentials_checked():
             found, keys_version = await self.client.call("HMGET", META, "format", "keys_version")
-        except WrongCredentials as error:
-            raise ConfigError(
-                f"Redis at {self.location} refused the user name or password in store.url."
-            ) from error
         if found is None:
             await self.client.call("HSETNX", META, "format", FORMAT)
             self.memberships.known = set()
@@ -73,6 +86,11 @@ class RedisLedger:
                     f"Redis at {self.location} does not persist each write, so a restart loses the spend and "
                     "keys since its last snapshot. Set appendonly yes."
                 )
+        if await self.client.needs_every_shard():
+            warnings.add(
+                f"Redis at {self.location} stops all its shards when one fails, and so every team. "
+                "Set cluster-require-full-coverage no."
+            )
         return sorted(warnings)
 
     async def adopt(self, tenants: Tenants, now: float) -> None:
@@ -86,7 +104,7 @@ class RedisLedger:
         entries = batch.entries
         if new_memberships := self._new_memberships(entries):
             await self.memberships.register(new_memberships)
-        if not self.client.is_cluster:
+        if self.shards is None:
             (reply,) = await self.client.run(BATCH, [self._script_call("directory", batch, entries, now)])
             return None if reply is None else [_outcome(each) for each in orjson.loads(reply)]
         parts: dict[str, list[Entry]] = {}
@@ -117,10 +135,16 @@ class RedisLedger:
 
     async def claim_lapses(self, now: float) -> list[LapseNotice]:
         """Looks at some of the tenants, in turn, so that the work does not grow with their number."""
-        self._unvisited = self._unvisited or await self._tenants_of(None)
+        if not self._unvisited:
+            with contextlib.suppress(ShardDown):  # those that were known before will do
+                await self.memberships.load()
+            self._unvisited = sorted({tenant for _, tenant in self.memberships.known})
         tenants, self._unvisited = self._unvisited[:_TENANTS_PER_CLAIM], self._unvisited[_TENANTS_PER_CLAIM:]
+        if self.shards:
+            tenants = [tenant for tenant in tenants if self.shards.of_tenant(tenant) not in self.shards.down]
         calls = [
-            (1, tenant_key(tenant, "lapse_notices"), tenant, now, self._lapsed_by(now)) for tenant in tenants
+            (1, tenant_key(tenant, "lapse_notices"), tenant, now, self._lapsed_by(tenant, now))
+            for tenant in tenants
         ]
         claimed = zip(tenants, await self.client.run(LAPSES, calls), strict=True)
         return [LapseNotice(tenant, text) for tenant, texts in claimed for text in texts]
@@ -158,7 +182,17 @@ class RedisLedger:
         return await self.client.call_all([("GET", OWNER_PREFIX + key) for key in keys])
 
     async def close(self) -> None:
+        await self.memberships.try_to_save()
         await self.client.close()
+
+    @contextlib.contextmanager
+    def _credentials_checked(self) -> Iterator[None]:
+        try:
+            yield
+        except WrongCredentials as error:
+            raise ConfigError(
+                f"Redis at {self.location} refused the user name or password in store.url."
+            ) from error
 
     async def _change_key(self, action: str, sha256: str, record: bytes) -> None:
         # A random version, since a counter could come round again after a failover.
@@ -188,8 +222,8 @@ class RedisLedger:
             sweeps: list[Entry] = [Reading(tenant) for tenant in tenants[first : first + _TENANTS_PER_SWEEP]]
             await self.apply(Batch("", 0, sweeps), now)
 
-    def _lapsed_by(self, now: float) -> float:
-        return now if self.charges_lapses else 0
+    def _lapsed_by(self, tenant: str, now: float) -> float:
+        return now if self.charges_lapses and (self.shards is None or self.shards.is_steady(tenant)) else 0
 
     def _script_call(self, tenant: str, batch: Batch, entries: list[Entry], now: float) -> Command:
         only_reads = entries[0].kind == "read" and all(entry.kind == "read" for entry in entries)
@@ -199,7 +233,7 @@ class RedisLedger:
             writer_key,
             orjson.dumps(entries),
             now,
-            self._lapsed_by(now),
+            self._lapsed_by(tenant, now),
             0 if only_reads else batch.number,
         )
 

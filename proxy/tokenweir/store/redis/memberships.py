@@ -5,15 +5,18 @@ move them. Instead each tenant's own share is copied, in place of the last copy.
 short or run by all replicas at once, and it picks up what replicas with the old configuration still spend.
 """
 
+import contextlib
 import math
 from collections.abc import Iterable, Mapping
 
 from tokenweir.store.entries import SessionAccount
-from tokenweir.store.ledger import Tenants
+from tokenweir.store.ledger import StoreError, Tenants
 from tokenweir.store.redis.client import Client, Command
 from tokenweir.store.redis.scripts import CARRY, MEMBERSHIPS, tenant_key
+from tokenweir.store.timing import within
 
 _NAMES_PER_COMMAND = 500
+_SAVE_SECONDS = 0.2
 # Often while a new configuration may still be rolling out, and seldom after that.
 _ROLLOUT_SECONDS = 900
 _ROLLOUT_INTERVAL_SECONDS = 2
@@ -25,17 +28,33 @@ class Memberships:
 
     def __init__(self, client: Client) -> None:
         self.known: set[tuple[str, str]] = set()  # team and tenant
+        self._unsaved: set[tuple[str, str]] = set()
         self._client = client
         self._changed_at = self._carried_at = -math.inf
 
     async def register(self, memberships: Iterable[tuple[str, str]]) -> None:
-        new = list(set(memberships) - self.known)
+        """On a cluster the list may be on a shard that is down. What it does not take soon is saved later."""
+        is_behind = bool(self._unsaved)
+        self._unsaved.update(memberships)
+        if self._client.shards is None:
+            await self.save()
+        elif not is_behind:
+            await self.try_to_save()
+
+    async def try_to_save(self) -> None:
+        with contextlib.suppress(StoreError):
+            await within(_SAVE_SECONDS, self.save())
+
+    async def save(self) -> None:
+        new = list(self._unsaved)
         for start in range(0, len(new), _NAMES_PER_COMMAND):
             some = new[start : start + _NAMES_PER_COMMAND]
             await self._client.call("SADD", MEMBERSHIPS, *("\t".join(membership) for membership in some))
             self.known.update(some)
+            self._unsaved.difference_update(some)
 
     async def load(self) -> set[tuple[str, str]]:
+        await self.save()
         if await self._client.call("SCARD", MEMBERSHIPS) != len(self.known):
             members = await self._client.call("SMEMBERS", MEMBERSHIPS)
             self.known = {(team, tenant) for team, _, tenant in (each.partition("\t") for each in members)}
@@ -46,6 +65,7 @@ class Memberships:
         await self._carry_moved(tenants, now)
 
     async def maintain(self, tenants: Tenants, now: float) -> None:
+        await self.save()
         is_rolling_out = now - self._changed_at < _ROLLOUT_SECONDS
         interval_seconds = _ROLLOUT_INTERVAL_SECONDS if is_rolling_out else _SETTLED_INTERVAL_SECONDS
         if now - self._carried_at >= interval_seconds:

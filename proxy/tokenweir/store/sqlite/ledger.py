@@ -31,6 +31,7 @@ from tokenweir.store.sqlite.batches import SqliteBatches
 from tokenweir.store.sqlite.key_details import SqliteKeyDetails
 from tokenweir.store.sqlite.outbox import SqliteOutbox
 from tokenweir.store.sqlite.transaction import Transaction
+from tokenweir.store.timing import Timing
 
 _T = TypeVar("_T")
 
@@ -50,6 +51,7 @@ class SqliteLedger:
     """The `Ledger` in one SQLite file."""
 
     is_shared = False
+    shards = None
 
     def __init__(self, path: Path) -> None:
         self.location = str(path)
@@ -63,6 +65,9 @@ class SqliteLedger:
         self._connection: sqlite3.Connection | None = None
         self._writes_paused = False
         self._lapsed_at = self._pruned_at = -math.inf
+
+    async def check_shards(self, timing: Timing) -> None:
+        """A file has none."""
 
     async def check(self) -> str:
         if self._connection is None:

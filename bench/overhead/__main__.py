@@ -11,7 +11,10 @@ from bench.overhead import cpu, isolation
 from bench.overhead.rig import Rig, Upstream
 from tests.support import redis_servers
 
-PARTS = {part.__name__: part for part in (cpu.requests, cpu.growth, isolation.neighbours, isolation.streams)}
+PARTS = {
+    part.__name__: part
+    for part in (cpu.requests, cpu.growth, isolation.neighbours, isolation.streams, isolation.scrapes)
+}
 
 
 async def run(parts, litellm_folder, baseline):

@@ -1,10 +1,11 @@
-"""Whether one caller can hurt another: huge prompts beside small ones, and many streams at once."""
+"""Whether one caller can hurt another: huge prompts or scrapes beside small calls, and many streams."""
 
 import asyncio
 import itertools
 import statistics
+import time
 
-from bench.overhead.rig import HEADERS, percentile_ms
+from bench.overhead.rig import BUDGET, HEADERS, percentile_ms
 from bench.texts import Writer, request_bytes
 from tests.support.proxy import CHAT
 
@@ -12,6 +13,10 @@ _HUGE_BYTES = 5_000_000
 _HUGE_AT_ONCE = 4
 _STREAMS_AT_ONCE = 2000
 _STREAMS_IN_ALL = 20_000
+_BUSY_TEAMS = 2000
+_MODELS = ("gpt-4o", "gpt-4o-mini", "gpt-4.1", "gpt-4.1-mini", "gpt-4.1-nano")
+_SCRAPES = 5
+_AS_PROMETHEUS = {"X-Prometheus-Scrape-Timeout-Seconds": "10"}
 
 
 def _huge_prompts(writer):
@@ -79,3 +84,49 @@ async def streams(rig):
                 flush=True,
             )
     rig.upstream.chunks = 0
+
+
+async def scrapes(rig):
+    print(f"\nSmall requests beside scrapes of {_BUSY_TEAMS:,} busy teams (target: none delayed by 20 ms)")
+    keys = [f"tw-key-of-team-{number:08}" for number in range(_BUSY_TEAMS)]
+    teams = {f"team-{number}": {"keys": [key], **BUDGET} for number, key in enumerate(keys)}
+    question, headers = (
+        Writer(3).question(950),
+        [HEADERS | {"Authorization": f"Bearer {key}"} for key in keys],
+    )
+    bodies = [request_bytes([question], model=model) for model in _MODELS]
+
+    async def scrape():
+        async with rig.client.get(f"{proxy.admin_url}/metrics", headers=_AS_PROMETHEUS) as reply:
+            reply.raise_for_status()
+            return sum([len(piece) async for piece in reply.content.iter_any()])
+
+    async def calls_beside(work):
+        task, latencies = asyncio.ensure_future(work), []
+        while not task.done():
+            latencies.append(await rig.post(proxy, CHAT, bodies[0], headers[0]))
+            await asyncio.sleep(0.002)
+        return latencies
+
+    for store in ("sqlite", "redis"):
+        with rig.tokenweir(store, teams=teams) as proxy:
+            for body in bodies:
+                await rig.load(proxy, CHAT, [body] * _BUSY_TEAMS, headers=iter(headers).__next__)
+            await asyncio.sleep(3)  # for the history to catch up
+            cpu_before, started = proxy.cpu_seconds(), time.perf_counter()
+            size_bytes = await scrape()
+            seconds, cpu_seconds = time.perf_counter() - started, proxy.cpu_seconds() - cpu_before
+            beside, alone = [], []
+            for _ in range(_SCRAPES):
+                beside += await calls_beside(scrape())
+                alone += await calls_beside(asyncio.sleep(seconds))
+            print(
+                f"  On {store}: {size_bytes / 1e6:.1f} MB in {seconds:.1f} s, with {cpu_seconds:.2f} s of CPU"
+            )
+            for name, latencies in ((f"beside {_SCRAPES} scrapes", beside), ("between them", alone)):
+                print(
+                    f"    {len(latencies):5} calls {name:<17} p50 {percentile_ms(latencies, 50):4.1f} ms,"
+                    f" p99 {percentile_ms(latencies, 99):4.1f} ms,"
+                    f" worst delay {(max(latencies) - statistics.median(alone)) * 1000:3.0f} ms",
+                    flush=True,
+                )

@@ -2,8 +2,9 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import itertools
+from collections.abc import AsyncIterator, Callable, Iterable
+from dataclasses import dataclass
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
@@ -11,6 +12,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from tokenweir.admin.access import json_reply
 from tokenweir.errors import Refusal
 from tokenweir.server.gateway import Gateway
+from tokenweir.telemetry.exposition import Family
 from tokenweir.telemetry.metrics import (
     OTHER,
     Load,
@@ -23,6 +25,8 @@ from tokenweir.telemetry.sinks import Telemetry
 
 # Prometheus sends this with every scrape, and so do the agents that stand in for it.
 _SCRAPE_HEADER = "X-Prometheus-Scrape-Timeout-Seconds"
+_LINES_PER_SLICE = 400  # about a millisecond
+_PAUSE_SECONDS = 0.001
 
 
 @dataclass(slots=True)
@@ -32,7 +36,6 @@ class Monitoring:
     gateway: Gateway
     telemetry: Telemetry
     loads: Callable[[], list[Load]]
-    _rendering: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -69,8 +72,13 @@ class Monitoring:
         samples = [*self.telemetry.samples(), *(sample for load in loads for sample in load.samples)]
         gauges += sample_families(samples)
         scraper = (request.remote or "") if _SCRAPE_HEADER in request.headers else None
-        async with self._rendering:  # thousands of teams take seconds
-            body = await asyncio.to_thread(
-                lambda: metrics.render([*gauges, *budget_gauges(statuses)], scraper)
-            )
-        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+        families = itertools.chain(metrics.families(scraper), map(Family.of, gauges), budget_gauges(statuses))
+        return web.Response(body=_in_slices(families), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+
+
+async def _in_slices(families: Iterable[Family]) -> AsyncIterator[bytes]:
+    """Calls run in the pauses. A bare yield would let each take only one of its many steps."""
+    lines = (line for family in families for line in family.lines())
+    while text := "".join(itertools.islice(lines, _LINES_PER_SLICE)):
+        yield text.encode(errors="replace")
+        await asyncio.sleep(_PAUSE_SECONDS)

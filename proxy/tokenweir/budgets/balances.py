@@ -21,6 +21,10 @@ from tokenweir.store.ledger import DIMENSIONS, Totals, UsageQuery, UsageRow
 
 log = logging.getLogger(__name__)
 
+# A scrape reads every budget. Calls share the store with it, and run in the pauses.
+_OWNERS_PER_READ = 25
+_PAUSE_SECONDS = 0.001
+
 
 class Balances:
     """Reads balances and daily totals, and grants top-ups.
@@ -64,15 +68,16 @@ class Balances:
         """Every budget of every team and organization, but none that has `each`."""
         accounts, now = copy.copy(self._accounts), self._store.clock()  # a reload may come between batches
         owners, statuses = await self._owners(accounts), []
-        for start in range(0, max(1, len(owners)), MAX_BATCH_ENTRIES):
+        for start in range(0, max(1, len(owners)), _OWNERS_PER_READ):
             asked = [
                 (accounts.tenant_of(kind, owner), groups)
-                for kind, owner in owners[start : start + MAX_BATCH_ENTRIES]
+                for kind, owner in owners[start : start + _OWNERS_PER_READ]
                 if (groups := [group for group in accounts.groups(kind, owner, now) if not group.each])
             ]
             readings = [Reading(tenant, tuple(group.account for group in groups)) for tenant, groups in asked]
             for (_, groups), outcome in zip(asked, await self._store.submit_all(readings), strict=True):
                 statuses += statuses_of(groups, [""] * len(groups), outcome.balances)
+            await asyncio.sleep(_PAUSE_SECONDS)
         return statuses
 
     async def fullest_members(self, most: int) -> list[BudgetStatus]:

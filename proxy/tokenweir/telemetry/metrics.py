@@ -1,12 +1,13 @@
 """The Prometheus series. No caller can create them without bound."""
 
 import functools
+import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from tokenweir.budgets.status import BudgetStatus
@@ -14,6 +15,7 @@ from tokenweir.config import Config
 from tokenweir.history.entries import LAPSED
 from tokenweir.money import NANO_PER_USD
 from tokenweir.samples import Sample
+from tokenweir.telemetry.exposition import Counter, Family, labels_text
 from tokenweir.telemetry.log import dropped_log_lines
 from tokenweir.telemetry.record import CallRecord, Forwarding, Spend
 
@@ -26,10 +28,6 @@ _RATIOS = (0.5, 0.8, 0.9, 0.95, 0.99, 0.999, 1.0, 1.01, 1.05, 1.1, 1.25, 2)
 _SHARES = (0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 1)
 _SHORT_SECONDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 _LONG_SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320)
-
-_Series = tuple[str, tuple[str, ...]]
-
-_Sums = defaultdict[Counter, float]
 
 
 class Load(NamedTuple):
@@ -52,52 +50,41 @@ class Metrics:
         self.has_teams = has_teams  # otherwise callers name their teams, and so could make many series
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
-        counter = functools.partial(Counter, namespace="tokenweir", registry=self._registry)
+        self._counters: list[Counter] = []
         histogram = functools.partial(Histogram, namespace="tokenweir", registry=self._registry)
         spender = ("team", "model")
 
-        # `labels()` costs more than the increment does, so its results are kept.
-        def labelled_counter(
-            name: str, text: str, labels: tuple[str, ...]
-        ) -> "functools._lru_cache_wrapper[Counter]":
-            return functools.cache(counter(name, text, labels).labels)
+        def counter(name: str, text: str, labels: tuple[str, ...]) -> Counter:
+            self._counters.append(Counter(f"tokenweir_{name}", text, labels))
+            return self._counters[-1]
 
+        # `labels()` costs more than the observation does, so its results are kept.
         def model_histogram(
             name: str, text: str, buckets: tuple[float, ...]
         ) -> "functools._lru_cache_wrapper[Histogram]":
             return functools.cache(histogram(name, text, ("model",), buckets=buckets).labels)
 
-        self._requests = labelled_counter("requests", "Requests, by how they ended.", (*spender, "outcome"))
-        self._attempts = labelled_counter(
+        self._requests = counter("requests", "Requests, by how they ended.", (*spender, "outcome"))
+        self._attempts = counter(
             "upstream_attempts",
             "Requests sent upstream, by how they ended.",
             ("upstream", "model", "outcome"),
         )
-        self._would = labelled_counter("would", "What observe mode would have done.", ("team", "action"))
-        self._tokens = labelled_counter(
-            "tokens", "Billed tokens; the types are disjoint.", (*spender, "type")
-        )
-        self._cost = labelled_counter("cost_usd", "Dollars charged.", spender)
-        self._savings = labelled_counter("cache_savings_usd", "Dollars that cache reads saved.", spender)
-        self._misses = labelled_counter(
+        self._would = counter("would", "What observe mode would have done.", ("team", "action"))
+        self._tokens = counter("tokens", "Billed tokens; the types are disjoint.", (*spender, "type"))
+        self._cost = counter("cost_usd", "Dollars charged.", spender)
+        self._savings = counter("cache_savings_usd", "Dollars that cache reads saved.", spender)
+        self._misses = counter(
             "cache_miss_usd",
             "Dollars paid again for input that a cache could have served.",
             (*spender, "cause"),
         )
-        self._marked = labelled_counter(
-            "cache_marked_requests", "Requests that the proxy gave cache marks.", spender
-        )
-        self._estimates = labelled_counter(
-            "estimated_charges", "Charges made without a provider's usage.", spender
-        )
-        self._unpriced = labelled_counter(
-            "unpriced_requests", "Billed requests whose price is unknown.", spender
-        )
-        self._trims = labelled_counter("trimmed_requests", "Requests that were trimmed.", spender)
-        self._trimmed = labelled_counter("trimmed_tokens", "Tokens that trimming removed.", spender)
-        self._parts = labelled_counter(
-            "prompt_tokens", "Counted tokens, by part of the prompt.", (*spender, "part")
-        )
+        self._marked = counter("cache_marked_requests", "Requests that the proxy gave cache marks.", spender)
+        self._estimates = counter("estimated_charges", "Charges made without a provider's usage.", spender)
+        self._unpriced = counter("unpriced_requests", "Billed requests whose price is unknown.", spender)
+        self._trims = counter("trimmed_requests", "Requests that were trimmed.", spender)
+        self._trimmed = counter("trimmed_tokens", "Tokens that trimming removed.", spender)
+        self._parts = counter("prompt_tokens", "Counted tokens, by part of the prompt.", (*spender, "part"))
         self._count_ratio = model_histogram("count_ratio", "Billed input over counted input.", _RATIOS)
         self._window = model_histogram("context_utilization_ratio", "Input over the model's window.", _SHARES)
         self._upstream = model_histogram(
@@ -112,8 +99,9 @@ class Metrics:
         self._wait = histogram("hold_wait_seconds", "Waits for other calls' holds.", buckets=_LONG_SECONDS)
 
         self._header_teams: set[str] = set()
-        self._shown_to_any: set[_Series] = set()
-        self._shown_to: dict[str, set[_Series]] = {}
+        # How many series of each family have been scraped. New ones always come last.
+        self._shown_to_any: dict[str, int] = {}
+        self._shown_to: dict[str, dict[str, int]] = {}
 
     def team_label(self, team: str) -> str:
         if not self.has_teams and team not in self._header_teams:
@@ -123,26 +111,23 @@ class Metrics:
         return team
 
     def write(self, records: list[CallRecord]) -> None:
-        sums: _Sums = defaultdict(float)  # a counter takes a lock, so each is raised once for the batch
         for record in records:
-            self._observe(record, self.team_label(record.team) if record.team else _NO_TEAM, sums)
-        for series, amount in sums.items():
-            series.inc(amount)
+            self._observe(record, self.team_label(record.team) if record.team else _NO_TEAM)
 
-    def _observe(self, record: CallRecord, team: str, sums: _Sums) -> None:
+    def _observe(self, record: CallRecord, team: str) -> None:
         model, forwarding, spend = record.model_label, record.forwarding, record.spend
-        sums[self._requests(team, model, record.outcome)] += 1
+        self._requests[team, model, record.outcome] += 1
         for attempt in record.attempts:
-            sums[self._attempts(attempt.upstream, model, attempt.outcome)] += 1
+            self._attempts[attempt.upstream, model, attempt.outcome] += 1
         if record.would:
-            sums[self._would(team, record.would)] += 1
+            self._would[team, record.would] += 1
         if forwarding and forwarding.trim_reasons:
-            sums[self._trims(team, model)] += 1
-            sums[self._trimmed(team, model)] += forwarding.trimmed_tokens
+            self._trims[team, model] += 1
+            self._trimmed[team, model] += forwarding.trimmed_tokens
         if forwarding and forwarding.cache_marks:
-            sums[self._marked(team, model)] += 1
+            self._marked[team, model] += 1
         if miss := record.cache_miss:
-            sums[self._misses(team, model, miss.cause)] += (miss.nano_usd or 0) / NANO_PER_USD
+            self._misses[team, model, miss.cause] += (miss.nano_usd or 0) / NANO_PER_USD
         if record.waited_seconds:
             self._wait.observe(record.waited_seconds)
         if record.overhead_seconds is not None:
@@ -156,11 +141,11 @@ class Metrics:
             if value is not None:
                 histogram(model).observe(value)
         if spend and record.outcome != LAPSED:  # its charge may be taken back, which no counter can follow
-            self._observe_spend(spend, team, model, sums)
+            self._observe_spend(spend, team, model)
             if forwarding:
-                self._observe_parts(forwarding, team, model, sums)
+                self._observe_parts(forwarding, team, model)
 
-    def _observe_spend(self, spend: Spend, team: str, model: str, sums: _Sums) -> None:
+    def _observe_spend(self, spend: Spend, team: str, model: str) -> None:
         usage = spend.usage
         for kind, tokens in (
             ("uncached_input", usage.uncached_input_tokens),
@@ -168,42 +153,44 @@ class Metrics:
             ("cache_write", usage.cache_write_tokens),
             ("output", usage.output_tokens),
         ):
-            sums[self._tokens(team, model, kind)] += max(0, tokens)
-        sums[self._cost(team, model)] += spend.cost_nano_usd / NANO_PER_USD
-        sums[self._savings(team, model)] += spend.cache_savings_nano_usd / NANO_PER_USD
-        sums[self._estimates(team, model)] += spend.estimated
+            self._tokens[team, model, kind] += max(0, tokens)
+        self._cost[team, model] += spend.cost_nano_usd / NANO_PER_USD
+        self._savings[team, model] += spend.cache_savings_nano_usd / NANO_PER_USD
+        self._estimates[team, model] += spend.estimated
         if not spend.is_priced:
-            sums[self._unpriced(team, model)] += 1
+            self._unpriced[team, model] += 1
 
-    def _observe_parts(self, forwarding: Forwarding, team: str, model: str, sums: _Sums) -> None:
+    def _observe_parts(self, forwarding: Forwarding, team: str, model: str) -> None:
         system, tools, media = forwarding.system_tokens, forwarding.tool_tokens, forwarding.media_tokens
         messages = max(0, forwarding.tokens - system - tools - media)
         for part, tokens in (("system", system), ("tools", tools), ("media", media), ("messages", messages)):
-            sums[self._parts(team, model, part)] += tokens
+            self._parts[team, model, part] += tokens
 
-    def render(self, gauges: Iterable[Metric], scraper: str | None = None) -> bytes:
-        """The exposition. `scraper` identifies a Prometheus; anyone else always gets the current values."""
-        families = list(self._registry.collect())
-        for family in families:
-            family.samples = [sample for sample in family.samples if not sample.name.endswith("_created")]
-        if scraper is not None:
-            self._start_new_series_at_zero(families, scraper)
-        return generate_latest(_Collected([*families, *gauges]))
+    def families(self, scraper: str | None = None) -> Iterator[Family]:
+        """Read each one's series before asking for the next.
 
-    def _start_new_series_at_zero(self, families: list[Metric], scraper: str) -> None:
-        """`increase()` cannot see a series' first value, so each series is first scraped as zero.
-
-        A scraper that is new may be an old one at a new address, for which a zero would look like a reset.
+        `scraper` identifies a Prometheus. Its `increase()` cannot see a series' first value, so it first gets
+        each series as zero. Anyone else always gets the current values.
         """
-        shown = self._shown_to.pop(scraper, self._shown_to_any)
-        current = set()
+        counters = (counter.family() for counter in self._counters)
+        families = itertools.chain(counters, map(Family.of, self._registry.collect()))
+        if scraper is None:
+            yield from families
+            return
+        # A scraper that is new may be an old one at a new address, for which a zero would look like a reset.
+        before, shown = self._shown_to.get(scraper, self._shown_to_any), dict[str, int]()
+
+        def with_new_at_zero(family: Family) -> Iterator[tuple[str, float]]:
+            known = before.get(family.name, 0)
+            for count, (series, value) in enumerate(family.series, start=1):
+                shown[family.name] = count
+                yield series, value if count <= known else 0
+
         for family in families:
-            for at, sample in enumerate(family.samples):
-                series = (sample.name, tuple(sample.labels.values()))
-                current.add(series)
-                if series not in shown and family.name.startswith("tokenweir_"):
-                    family.samples[at] = sample._replace(value=0)
-        self._shown_to_any = self._shown_to[scraper] = current
+            is_own = family.name.startswith("tokenweir_")
+            yield family._replace(series=with_new_at_zero(family)) if is_own else family
+        self._shown_to.pop(scraper, None)
+        self._shown_to_any = self._shown_to[scraper] = shown
         if len(self._shown_to) > _MAX_SCRAPERS:
             del self._shown_to[next(iter(self._shown_to))]
 
@@ -256,35 +243,29 @@ def availability_gauge(config: Config, loads: list[Load]) -> Metric:
     return gauge
 
 
-def budget_gauges(statuses: Iterable[BudgetStatus]) -> Iterable[Metric]:
+def budget_gauges(statuses: Sequence[BudgetStatus]) -> Iterator[Family]:
     """Read from the ledger, so every replica reports the same: aggregate them with `max`, never `sum`."""
-    gauges = {
-        "limit": GaugeMetricFamily("tokenweir_budget_limit", "A budget's limit, with its top-ups."),
-        "spent": GaugeMetricFamily("tokenweir_budget_spent", "Spent in the current period."),
-        "held": GaugeMetricFamily("tokenweir_budget_held", "Held for calls in flight."),
-        "start": GaugeMetricFamily("tokenweir_budget_start_timestamp_seconds", "When the period began."),
-        "reset": GaugeMetricFamily("tokenweir_budget_reset_timestamp_seconds", "When the period ends."),
-    }
+    for name, text, figure in (
+        ("limit", "A budget's limit, with its top-ups.", "limit"),
+        ("spent", "Spent in the current period.", "spent"),
+        ("held", "Held for calls in flight.", "held"),
+        ("start_timestamp_seconds", "When the period began.", "starts_at"),
+        ("reset_timestamp_seconds", "When the period ends.", "resets_at"),
+    ):
+        name = f"tokenweir_budget_{name}"
+        yield Family(name, "gauge", text, _budget_series(name, figure, statuses))
+
+
+def _budget_series(name: str, figure: str, statuses: Sequence[BudgetStatus]) -> Iterator[tuple[str, float]]:
     for status in statuses:
-        budget = status.budget
+        budget, value = status.budget, getattr(status, figure)
         labels = {
             status.owner_kind: status.owner,
             "unit": budget.unit,
             "per": budget.per,
             "budget": budget.label,
         }
-        scale = NANO_PER_USD if budget.unit == "usd" else 1
-        values = {"limit": status.limit / scale, "spent": status.spent / scale, "held": status.held / scale}
-        if status.starts_at and status.resets_at:
-            values |= {"start": status.starts_at.timestamp(), "reset": status.resets_at.timestamp()}
-        for figure, value in values.items():
-            gauges[figure].add_sample(gauges[figure].name, labels, value)
-    return gauges.values()
-
-
-@dataclass(slots=True)
-class _Collected:
-    families: list[Metric]
-
-    def collect(self) -> list[Metric]:
-        return self.families
+        if isinstance(value, datetime):
+            yield name + labels_text(labels), value.timestamp()
+        elif value is not None:
+            yield name + labels_text(labels), value / (NANO_PER_USD if budget.unit == "usd" else 1)

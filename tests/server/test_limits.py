@@ -120,3 +120,9 @@ async def test_a_strangers_compressed_body_is_not_inflated(start_proxy):
     bomb = gzip.compress(b" " * 20_000_000)
     got = await (await start_proxy()).post(bomb, key="wrong", headers={"Content-Encoding": "gzip"})
     assert (got.status, got.headers["Connection"]) == (401, "close")
+
+
+async def test_a_call_with_no_model_under_a_dollar_budget_is_told_to_name_one(start_proxy):
+    proxy = await start_proxy(team={"budgets": [{"usd": 1, "per": "day"}]})
+    reply = await proxy.post({"messages": [{"role": "user", "content": "Hello"}]})
+    assert b"names no model" in reply.raw

@@ -63,6 +63,12 @@ def refusal_for(
 
 
 def not_priced(team: TeamAccounts, model: str) -> Refusal:
+    if model == "other":  # the ledger's name for none
+        return Refusal(
+            Code.MODEL_NOT_PRICED,
+            f"This call names no model, so it has no price, and team '{team.name}' is under a dollar budget. "
+            "Set `model` in the request.",
+        )
     return Refusal(
         Code.MODEL_NOT_PRICED,
         f"Model '{stored_name(model)}' has no known price, and team '{team.name}' is under a dollar budget. "

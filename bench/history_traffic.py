@@ -29,16 +29,16 @@ _CALLS_PER_BATCH = 20_000
 class Traffic:
     """Sessions that come and go. Teams' sizes follow Zipf's law. A call picks one of its team's models."""
 
-    def __init__(self):
+    def __init__(self, teams=TEAMS, users=USERS):
         self._pick = pick = random.Random(0)
-        self._team_of_user = pick.choices(range(TEAMS), [1 / rank for rank in range(1, TEAMS + 1)], k=USERS)
-        self._models = [pick.sample(range(MODELS), MODELS_PER_TEAM) for _ in range(TEAMS)]
+        self._team_of_user = pick.choices(range(teams), [1 / rank for rank in range(1, teams + 1)], k=users)
+        self._models = [pick.sample(range(MODELS), MODELS_PER_TEAM) for _ in range(teams)]
         self._numbers = itertools.count()
         self._sessions = [self._new_session() for _ in range(SESSIONS_AT_ONCE)]
 
     def _new_session(self):
         pick = self._pick
-        user = pick.randrange(USERS)
+        user = pick.randrange(len(self._team_of_user))
         team = self._team_of_user[user]
         feature = (team * 3 + pick.randrange(FEATURES_PER_TEAM)) % 100
         tags = {"feature": f"feature-{feature}", "env": "prod" if pick.random() < 0.9 else "staging"}
@@ -85,12 +85,12 @@ class Traffic:
         )
 
 
-def fill(config, calls):
+def fill(config, calls, traffic=None):
     """Stores calls, evenly spread over the days up to now, by the code that a proxy stores them with.
 
     Returns False, and stores nothing, if the history has calls already.
     """
-    traffic, zone, seconds = Traffic(), ZoneInfo("UTC"), DAYS * 86_400
+    traffic, zone, seconds = traffic or Traffic(), ZoneInfo("UTC"), DAYS * 86_400
     start = time.time() - seconds
     with contextlib.closing(open_database(config)) as database:
         with database.reading():

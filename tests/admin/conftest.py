@@ -3,16 +3,8 @@ import contextlib
 import pytest
 from playwright.async_api import async_playwright, expect
 
+from tests.admin.pages import CHROMIUM_FLAGS
 from tests.support.programs import require_program
-
-FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 
 
 @pytest.fixture
@@ -28,7 +20,7 @@ async def visit():
 
     async with contextlib.AsyncExitStack() as stack:
         playwright = await stack.enter_async_context(async_playwright())
-        browser = await playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+        browser = await playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
         stack.push_async_callback(browser.close)
 
         async def open_page(root, path="/"):

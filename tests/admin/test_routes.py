@@ -1,18 +1,13 @@
-"""The console's routes, without a browser."""
+"""The playground's route, without a browser."""
 
 import json
 import logging
 import threading
-from datetime import date
 from decimal import Decimal
 
-from tests.support.proxy import CALL_USD, GEMINI_HELLO, HELLO, conversation
+from tests.support.proxy import GEMINI_HELLO, HELLO, conversation
 from tokenweir.admin.playground import MOST_CHARACTERS
-from tokenweir.admin.summaries import spend_by_day
 from tokenweir.planning.planner import Planner
-from tokenweir.store.ledger import Totals
-
-DATA_ROUTES = ("console/status", "console/budgets", "console/spend", "playground")
 
 
 async def examine(proxy, **members):
@@ -20,41 +15,6 @@ async def examine(proxy, **members):
         "/admin/playground", "POST", json={"text": "Hi", "models": ["gpt-4o"]} | members
     )
     return reply.status, json.loads(reply.raw)
-
-
-async def test_pages_are_open_under_a_strict_policy_and_data_needs_the_token(start_proxy):
-    token = "an-admin-token-0123456789"
-    proxy = await start_proxy(admin={"port": 0, "token": token})
-    for path in ("/", "/playground", "/static/api.js"):
-        reply = await proxy.admin(path)
-        policy = reply.headers["Content-Security-Policy"]
-        assert (reply.status, "default-src 'none'" in policy, "unsafe" in policy) == (200, True, False)
-        assert (await proxy.admin(path, headers={"If-None-Match": reply.headers["ETag"]})).status == 304
-    for route in DATA_ROUTES:
-        assert (await proxy.admin(f"/admin/{route}")).status == 401
-        assert (await proxy.admin(f"/admin/{route}", token=token)).status == 200
-    assert (await examine(proxy))[0] == 401
-
-
-async def test_spend_agrees_with_the_ledger_and_bad_queries_are_refused(start_proxy):
-    proxy = await start_proxy(team={"budgets": [{"usd": 5, "per": "total"}]})
-    await proxy.post()
-    await proxy.post()
-    spent = await proxy.spent()
-    spend = json.loads((await proxy.admin("/admin/console/spend?days=3")).raw)
-    assert sum(map(Decimal, spend["total"]["daily_cost_usd"])) == spent == 2 * CALL_USD
-    assert json.loads((await proxy.admin("/admin/console/budgets?page=99")).raw)["page"] == 1
-    for query in ("spend?days=0", "spend?days=1e9", "spend?days=93", "spend?team=none", "budgets?page=-1"):
-        assert (await proxy.admin(f"/admin/console/{query}")).status == 400
-
-
-def test_models_past_the_dearest_five_share_one_series():
-    day = date(2026, 3, 2)
-    rows = [Totals((day.isoformat(), f"m{n}"), (1, 0, 1, 0, 0, 1, n * 10**9, 0, 0)) for n in range(1, 9)]
-    spend = spend_by_day(rows, date(2026, 3, 1), day)
-    assert [series["model"] for series in spend["models"]] == ["m8", "m7", "m6", "m5", "m4", None]
-    assert spend["models"][-1]["daily_cost_usd"] == ["0", "6"]
-    assert spend["total"]["cost_usd"] == "36"
 
 
 async def test_the_playground_agrees_with_the_dry_run(start_proxy):

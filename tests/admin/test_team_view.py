@@ -1,9 +1,13 @@
+import itertools
 import json
+import re
 
 import pytest
 
+from tests.admin.pages import until_stored
 from tests.auth.issuer import Issuer
-from tests.support.proxy import CALL_USD, eventually
+from tests.support.proxy import CALL_USD, HELLO, eventually
+from tokenweir.admin.console import REPORTS
 
 APP, LEAD, ADS = "tw-app-key-0123456789", "tw-lead-key-0123456789", "tw-ads-key-0123456789"
 TEAMS = {
@@ -104,3 +108,28 @@ async def test_the_view_needs_a_key_and_changes_nothing(proxy, provider, start_p
     assert len(provider.received) == 3
     keyless = await start_proxy(teams={})
     assert (await view(keyless, "/usage", None, headers={"x-tokenweir-team": "ads"}))[0] == 403
+
+
+async def test_no_report_of_the_console_shows_more_than_its_key_may_see(proxy):
+    await proxy.post(HELLO | {"model": "claude-x"}, key=APP, headers={"x-tokenweir-user": "colleague"})
+    await proxy.post(b"{", key=ADS)
+    await proxy.post(key=ADS, headers={"x-tokenweir-session": "their-run", "x-tokenweir-tags": "ads=ads"})
+    await until_stored(proxy, 6)
+    queries = ("", "by=user", "by=session", "by=team", "session=their-run", "organization=acme")
+    seen = {APP: "", LEAD: ""}
+    for path in REPORTS:
+        assert (await view(proxy, path, None))[0] == 401
+        for query in ("team=ads", "team=search&team=ads"):
+            assert (await view(proxy, f"{path}?{query}", LEAD))[0] == 403
+        for key, query in itertools.product(seen, queries):
+            status, answer = await view(proxy, f"{path}?{query}", key)
+            assert status in (200, 400, 403)
+            seen[key] += json.dumps(answer)
+
+    def names_in(text):
+        return set(
+            re.findall(r"\b(?:search|alice|colleague|their-run|ads|outsider|usd-per-day-each-user)\b", text)
+        )
+
+    assert names_in(seen[APP]) == {"search"}
+    assert names_in(seen[LEAD]) == {"search", "alice", "colleague", "their-run"}

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from aiohttp import web
 
 from tokenweir.admin.access import guard
+from tokenweir.admin.console import operators_routes
 from tokenweir.admin.console.health import HealthRoutes
+from tokenweir.admin.console.released import ReleasedRoutes
 from tokenweir.admin.explain_routes import ExplainRoutes
 from tokenweir.admin.ledger_routes import LedgerRoutes
 from tokenweir.admin.monitoring import Monitoring
-from tokenweir.admin.overview import Overview
 from tokenweir.admin.pages import page_routes
 from tokenweir.admin.playground import Playground
 from tokenweir.admin.savings_routes import SavingsRoutes
@@ -31,8 +32,9 @@ def admin_app(
     guarded.add_routes(ExplainRoutes(gateway, history).routes())
     guarded.add_routes(SavingsRoutes(history).routes())
     guarded.add_routes(LedgerRoutes(gateway).routes())
-    guarded.add_routes(Overview(gateway, telemetry, loads, notice).routes())
-    guarded.add_routes(HealthRoutes(gateway, loads, notice).routes())
+    guarded.add_routes(operators_routes(gateway, history))
+    guarded.add_routes(ReleasedRoutes(gateway, telemetry, loads, notice).routes())
+    guarded.add_routes(HealthRoutes(gateway, history, loads, notice).routes())
     guarded.add_routes(playground.routes())
     guarded.on_cleanup.append(playground.close)
     app = web.Application()

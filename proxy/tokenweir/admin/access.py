@@ -22,6 +22,7 @@ def guard(gateway: Gateway) -> Middleware:
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
+            _require_own_site(request)
             if token := gateway.setup.config.admin.token:
                 _require_token(request, token.get_secret_value())
             else:
@@ -33,6 +34,22 @@ def guard(gateway: Gateway) -> Middleware:
             )
 
     return check
+
+
+def _require_own_site(request: web.Request) -> None:
+    """Another site's page cannot know the token, but a gateway in front of this port may add it."""
+    if request.method in ("GET", "HEAD"):
+        return
+    if site := request.headers.get("Sec-Fetch-Site"):
+        is_own = site == "same-origin"
+    else:  # browsers send that header only over HTTPS and to loopback
+        origin = request.headers.get("Origin")
+        is_own = origin is None or origin.partition("://")[2] == request.host
+    if not is_own:
+        raise Refusal(
+            Code.ROUTE_NOT_ALLOWED,
+            "A page of another site may not use these routes. A gateway must pass the Host header on.",
+        )
 
 
 def _require_token(request: web.Request, token: str) -> None:

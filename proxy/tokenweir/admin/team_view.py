@@ -1,4 +1,4 @@
-"""A team's own view, on the proxy port: its budgets, its usage and its calls, by its own key."""
+"""A team's own view, on the proxy port: its budgets, usage, calls and console, by its own key."""
 
 import asyncio
 import functools
@@ -9,7 +9,11 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 
 from tokenweir.admin.access import json_reply
+from tokenweir.admin.console import REPORTS, Report, report_reply
+from tokenweir.admin.console.health import health_json
+from tokenweir.admin.console.scope import PERSONAL_DIMENSIONS, Scope, require_reports
 from tokenweir.admin.ledger_routes import members_reply
+from tokenweir.admin.pages import team_page_routes
 from tokenweir.admin.usage_routes import HistoryRoutes
 from tokenweir.apis.refusals import word_refusal
 from tokenweir.auth.authenticator import Principal
@@ -19,7 +23,7 @@ from tokenweir.history.service import History
 from tokenweir.server.gateway import Gateway
 
 _View = Callable[[web.Request, Principal], Awaitable[web.Response]]
-_PERSONAL_DIMENSIONS = frozenset(("user", "session"))
+_PREFIX = "/tokenweir"
 
 
 class TeamView:
@@ -27,7 +31,8 @@ class TeamView:
 
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
-        self._reports = HistoryRoutes(gateway, History(lambda: gateway.setup.config))
+        self._history = History(lambda: gateway.setup.config)
+        self._reports = HistoryRoutes(gateway, self._history)
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def routes(self) -> list[web.RouteDef]:
@@ -37,10 +42,17 @@ class TeamView:
             "/budgets/{name:.+}/members": self.members,
             "/calls": self.calls,
             "/calls/{request_id}": self.call,
+            **{path: functools.partial(self.report, report) for path, report in REPORTS.items()},
         }
+        views = {path: functools.partial(self._in_turn, view) for path, view in views.items()}
+        views["/console/health"] = self.health  # a slow report must not look like a frozen proxy
         return [
-            web.get(f"/tokenweir{path}", functools.partial(self._answer, view))
-            for path, view in views.items()
+            *(web.get(_PREFIX + path, functools.partial(self._answer, view)) for path, view in views.items()),
+            *team_page_routes(_PREFIX),
+            *(
+                web.route(method, _PREFIX + "/{path:.*}", _read_only)
+                for method in ("POST", "PUT", "PATCH", "DELETE")
+            ),
         ]
 
     async def me(self, _: web.Request, caller: Principal) -> web.Response:
@@ -61,21 +73,41 @@ class TeamView:
 
     async def usage(self, request: web.Request, caller: Principal) -> web.Response:
         for by in request.query.getall("by", ()):
-            if _PERSONAL_DIMENSIONS.intersection(parse_dimensions(by)):
-                _require_reports(caller)
+            if PERSONAL_DIMENSIONS.intersection(parse_dimensions(by)):
+                require_reports(caller)
         return await self._reports.usage_reply(request.query, caller.team)
 
     async def members(self, request: web.Request, caller: Principal) -> web.Response:
-        _require_reports(caller)
+        require_reports(caller)
         return await members_reply(self._gateway, "team", caller.team, request)
 
     async def calls(self, request: web.Request, caller: Principal) -> web.Response:
-        _require_reports(caller)
+        require_reports(caller)
         return await self._reports.calls_reply(request.query, caller.team)
 
     async def call(self, request: web.Request, caller: Principal) -> web.Response:
-        _require_reports(caller)
+        require_reports(caller)
         return await self._reports.call_reply(request.match_info["request_id"], caller.team)
+
+    async def health(self, _: web.Request, caller: Principal) -> web.Response:
+        return json_reply(health_json(self._gateway) | {"team": caller.team, "sees_calls": caller.reports})
+
+    async def report(self, report: Report, request: web.Request, caller: Principal) -> web.Response:
+        if any(team != caller.team for team in request.query.getall("team", ())):
+            raise Refusal(Code.ROUTE_NOT_ALLOWED, "A team sees its own figures alone. Leave out `team`.")
+        try:
+            return await report_reply(
+                report, Scope(self._gateway, self._history, caller.team, caller), request
+            )
+        except Refusal as refusal:
+            if refusal.code != Code.STORE_UNAVAILABLE:
+                raise
+            # The cause names the operator's files and hosts.
+            raise Refusal(refusal.code, "These figures are unavailable. Try again later.") from None
+
+    async def _in_turn(self, view: _View, request: web.Request, caller: Principal) -> web.Response:
+        async with self._turns[caller.team]:  # so that one team's reports leave room for the others'
+            return await view(request, caller)
 
     async def _answer(self, view: _View, request: web.Request) -> web.Response:
         setup = self._gateway.setup
@@ -85,17 +117,16 @@ class TeamView:
                     "With no `teams`, anyone could name any team, so there is no view for one. Use /admin."
                 )
                 raise Refusal(Code.ROUTE_NOT_ALLOWED, message)
-            caller = await setup.authenticator.authenticate(request)
-            async with self._turns[caller.team]:  # so that one team's reports leave room for the others'
-                return await view(request, caller)
+            return await view(request, await setup.authenticator.authenticate(request))
         except Refusal as refusal:
-            error = word_refusal(refusal, "openai", secrets.token_hex(16))
-            return web.Response(status=error.status, headers=error.headers, body=error.body)
+            return _refusal_reply(refusal)
 
 
-def _require_reports(caller: Principal) -> None:
-    if not caller.reports:
-        raise Refusal(
-            Code.ROUTE_NOT_ALLOWED,
-            "Users, sessions and single calls are shown only to a key that is marked `reports: true`.",
-        )
+async def _read_only(_: web.Request) -> web.Response:
+    """Otherwise a team with `allow_routes: all` would send these on to its provider."""
+    return _refusal_reply(Refusal(Code.ROUTE_NOT_ALLOWED, f"The routes under {_PREFIX} only read."))
+
+
+def _refusal_reply(refusal: Refusal) -> web.Response:
+    error = word_refusal(refusal, "openai", secrets.token_hex(16))
+    return web.Response(status=error.status, headers=error.headers, body=error.body)

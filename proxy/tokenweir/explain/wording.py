@@ -110,7 +110,7 @@ def sentences(explanation: Explanation, zone: tzinfo) -> list[str]:
         lines.append("The earlier period has no calls to compare with, so all of it counts as more calls.")
     else:
         lines += [_cause_sentence(explanation, cause, nano) for cause, nano in causes if abs(nano) > least]
-    if change and (movers := _telling_movers(explanation)):
+    if change and (movers := telling_movers(explanation)):
         first_of_kinds = {mover.by: mover for mover in reversed(movers)}
         named = [
             f"{_mover_name(mover)} ({readable_usd(mover.change_nano_usd, '+')})"
@@ -129,7 +129,7 @@ def table_rows(explanation: Explanation) -> list[tuple[str, ...]]:
             readable_usd(mover.after_nano_usd),
             readable_usd(mover.change_nano_usd, "+"),
         )
-        for mover in _telling_movers(explanation)
+        for mover in telling_movers(explanation)
     ]
 
 
@@ -169,7 +169,7 @@ def _dearest(rows: _Rows, field: str) -> str:
     return " and ".join(names) if len(names) <= 2 else f"{names[0]} and {len(names) - 1} more"
 
 
-def _telling_movers(explanation: Explanation) -> list[Mover]:
+def telling_movers(explanation: Explanation) -> list[Mover]:
     """The notable movers, without those that are all of the spend, such as the only key."""
     totals = total_nano_usd(explanation.before), total_nano_usd(explanation.after)
     movers = largest_first(

@@ -68,5 +68,6 @@ async function send(url, presented, { body, method = body ? "POST" : "GET", sign
 async function read(reply) {
   const answer = reply.status === 204 ? {} : await reply.json().catch(() => null);
   if (reply.ok && answer) return answer;
-  throw new Error(answer?.error?.message ?? `The proxy's answer could not be read (status ${reply.status}).`);
+  const message = answer?.error?.message ?? `The proxy's answer could not be read (status ${reply.status}).`;
+  throw Object.assign(new Error(message), { code: answer?.error?.code });
 }

@@ -5,7 +5,7 @@ import { html, useId } from "./ui.js";
 /** A titled card. `hint` stands beside the title, and `actions` at the far end. */
 export function Card({ id, title, hint, actions, children }) {
   const titleId = useId();
-  return html`<section id=${id} class="card" aria-labelledby=${titleId}>
+  return html`<section id=${id} class="card" tabindex="-1" aria-labelledby=${titleId}>
     <div class="heading">
       <h2 id=${titleId}>${title}</h2>
       ${hint && html`<span class="quiet">${hint}</span>`}

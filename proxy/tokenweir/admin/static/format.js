@@ -13,9 +13,19 @@ export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 
 export const day = (isoDate) => dayFormat.format(new Date(isoDate));
 
 export function usd(amount) {
-  const value = Number(amount);
-  return value > 0 && value < 0.1 ? fractionOfCent(value) : cents(value);
+  const size = Math.abs(amount);
+  return size > 0 && size < 0.09995 ? fractionOfCent(amount) : cents(amount);
 }
+
+export const signedUsd = (amount) => `${amount < 0 ? "−" : "+"}${usd(Math.abs(amount))}`;
+
+const fourDecimals = formatter({ ...dollars, minimumFractionDigits: 4 });
+
+/** The cost of one call, so that those of a list line up. */
+export const callUsd = (amount) => (amount > 0 && amount < 0.0001 ? usd(amount) : fourDecimals(amount));
+
+/** With every digit that the ledger has. */
+export const exactUsd = formatter({ ...dollars, maximumFractionDigits: 9 });
 
 export const roundUsd = (amount) => (Number.isInteger(Number(amount)) ? wholeDollars(amount) : usd(amount));
 
@@ -23,12 +33,19 @@ export const roundUsd = (amount) => (Number.isInteger(Number(amount)) ? wholeDol
 export const percent = (share) =>
   share > 0 && share < 0.01 ? "<1%" : `${count(Math.floor(share * 100 + 1e-9))}%`;
 
+/** A part of a whole, to the nearest percent. */
+export const portion = (share) => (share < 0.01 || share > 0.99 ? percent(share) : `${Math.round(share * 100)}%`);
+
+/** In its two largest units, such as "5 days 16 h". */
 export function duration(milliseconds) {
-  const minutes = Math.max(0, milliseconds) / 60_000;
-  if (minutes < 1) return "under a minute";
-  if (minutes < 60) return `${Math.floor(minutes)} min`;
-  return minutes < 48 * 60 ? `${Math.floor(minutes / 60)} h` : `${Math.floor(minutes / 1440)} days`;
+  const minutes = Math.floor(Math.max(0, milliseconds) / 60_000);
+  const [days, hours] = [Math.floor(minutes / 1440), Math.floor(minutes / 60) % 24];
+  const parts = [days && plural(days, "day"), hours && `${hours} h`, !days && minutes % 60 && `${minutes % 60} min`];
+  return parts.filter(Boolean).join(" ") || "under a minute";
 }
+
+export const latency = (milliseconds) =>
+  milliseconds < 1000 ? `${count(Math.round(milliseconds))} ms` : `${count(Math.round(milliseconds / 100) / 10)} s`;
 
 export const TRIM_REASONS = {
   old_turn: "oldest turns dropped",

@@ -2,9 +2,9 @@
 
 import { isTeamView } from "./api.js";
 import { plural } from "./format.js";
-import { useRoute } from "./loading.js";
+import { reloadAll, useRoute } from "./loading.js";
 import { forgetSecret, secret } from "./sign-in.js";
-import { createContext, html, useContext, useRef } from "./ui.js";
+import { createContext, html, useContext, useEffect, useRef } from "./ui.js";
 
 // A frozen proxy shows as such within the sum of these.
 const HEALTH_POLLING = { refreshMs: 2000, timeoutMs: 3000 };
@@ -27,6 +27,11 @@ export function Shell({ current, children }) {
   const last = useRef();
   const health = (last.current = data ?? last.current);
   const state = stateOf(data, error);
+  const wasDown = useRef(false);
+  useEffect(() => {
+    if (wasDown.current && state.tone === "ok") reloadAll(); // the cards that failed meanwhile
+    wasDown.current = state.tone === "bad";
+  }, [state.tone]);
   const pages = isTeamView ? { Spend: "#/", ...(health?.sees_calls && { Calls: "#/calls" }) } : OPERATORS_PAGES;
   return html`<button class="skip" onClick=${() => document.querySelector("main").focus()}>Skip to content</button>
     <header class="masthead">

@@ -138,9 +138,9 @@ async def check_the_stopped_agent(page, cli):
 
 async def check_the_budgets(page, cli):
     await go_to(page, "/budgets")
-    for team in (await cli("budgets"))["teams"]:
-        card = page.get_by_role("region", name=team["team"], exact=True)
-        for budget in team["budgets"]:
-            spent = dollars(budget["spent"]) if budget["unit"] == "usd" else f"{int(budget['spent']):,}"
-            if not budget["each"]:
-                await expect(card).to_contain_text(f"{spent} of ")
+    budgets = (await cli("budgets show"))["budgets"]
+    for budget in (budget for budget in budgets if not budget["each"]):
+        card = page.get_by_role("region", name=budget.get("team") or budget["organization"], exact=True)
+        spent = dollars(budget["spent"]) if budget["unit"] == "usd" else f"{int(budget['spent']):,}"
+        await expect(card).to_contain_text(f"{spent} of ")
+    await expect(page.locator(".balance .amount")).to_have_count(sum(not each["each"] for each in budgets))

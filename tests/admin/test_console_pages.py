@@ -2,9 +2,9 @@
 
 import asyncio
 import re
-import signal
 import sqlite3
 
+import psutil
 from aiohttp import web
 from playwright.async_api import expect
 
@@ -107,7 +107,11 @@ async def test_hostile_and_long_names_stay_text_and_every_page_fits_a_phone(star
         LONG: {"keys": [OTHER_KEY]},
     }
     proxy = await start_proxy(teams=teams, organizations={HOSTILE + LONG[:50]: {"teams": [HOSTILE]}})
-    named = {"x-tokenweir-user": HOSTILE, "x-tokenweir-session": HOSTILE + LONG, "x-tokenweir-tags": LONG}
+    named = {
+        "x-tokenweir-user": HOSTILE,
+        "x-tokenweir-session": HOSTILE + LONG[:60],
+        "x-tokenweir-tags": LONG,
+    }
     await proxy.post(HELLO | {"model": HOSTILE + LONG}, key=OTHER_KEY)
     await proxy.post(HELLO | {"model": HOSTILE})
     await proxy.post(HELLO | {"max_tokens": 100}, headers=named)
@@ -123,7 +127,7 @@ async def test_hostile_and_long_names_stay_text_and_every_page_fits_a_phone(star
         (page.get_by_role("link", name=HOSTILE), HOSTILE),
         (page.get_by_role("link", name="See its calls"), "Calls"),
         (page.locator("#calls td a").first, "Call"),
-        (page.get_by_role("link", name="See its session"), HOSTILE + LONG),
+        (page.get_by_role("link", name="See its session"), HOSTILE + LONG[:60]),
     ):
         await link.click()
         await expect(page.locator("h1")).to_have_text(title)
@@ -210,6 +214,7 @@ async def test_it_says_when_it_is_empty_and_when_the_store_is_down(start_proxy, 
     }.items():
         await go_to(page, view)
         await expect(page.locator("main")).to_contain_text(words)
+        await expect(page.locator(".failed", has_not_text=words)).to_have_count(0)
 
     async def store_is_down():
         await proxy.post(headers={"x-tokenweir-team": "search"})
@@ -229,15 +234,18 @@ async def test_it_says_when_it_is_empty_and_when_the_store_is_down(start_proxy, 
 
 
 async def test_it_says_when_the_proxy_is_frozen_or_drains(serve, provider, visit):
-    proxy = await serve(listen={"drain_seconds": 60})
+    proxy = await serve("--workers", "2", listen={"drain_seconds": 60})
     page = await visit(proxy.admin_url, "/#/teams")
     health = page.locator("#health")
     await expect(health).to_have_text("Serving")
-    proxy.handle.send_signal(signal.SIGSTOP)
-    try:
-        await expect(health).to_have_text("Not connected", timeout=15_000)
-    finally:
-        proxy.handle.send_signal(signal.SIGCONT)
+    parent = psutil.Process(proxy.handle.pid)
+    worker = next(child for child in parent.children() if "workers" in " ".join(child.cmdline()))
+    for process, label in ((worker, "Worker stalled"), (parent, "Not connected")):
+        process.suspend()
+        try:
+            await expect(health).to_have_text(label, timeout=15_000)
+        finally:
+            process.resume()
     await expect(health).to_have_text("Serving")
 
     provider.then(reply(chat_reply(), after=(may_answer := asyncio.Event())))

@@ -60,7 +60,7 @@ async def test_bad_queries_are_refused(start_proxy):
         *("spend?days=0", "spend?days=1e9", "spend?days=93", "spend?team=none", "budgets?page=-1"),
         *("summary?start=2020-01-01", "summary?end=9999-12-31", "summary?before_end=0001-01-01"),
         *("summary?team=none", "ranking?by=day", "ranking?by=user", "ranking?size=101", "series?by=a,b"),
-        *("change?start=soon", "savings?end=x", "session", "balances", "keys?team=none", "tags?colour=red"),
+        *("change?start=soon", "savings?end=x", "session", "balances", "keys", "tags?colour=red"),
     ):
         assert (await proxy.admin(f"/admin/console/{query}")).status == 400, query
 

@@ -5,6 +5,7 @@ import contextlib
 import logging
 import socket
 import sys
+import time
 from typing import NamedTuple
 
 from tokenweir.config import Config
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 _RESTART_SECONDS = 1
 _LOST_CHARGES_STATUS = 3
 _LOAD_REPORT_SECONDS = 0.25
+_STALLED_SECONDS = 3  # without a report
 _MAX_UNSENT_BYTES = 16 * 1024 * 1024  # of records, while the parent does not read
 
 
@@ -57,7 +59,7 @@ class WorkerPool:
         self._telemetry = telemetry
         self._size = size
         self._channels: set[Channel] = set()
-        self._loads: dict[Channel, Load] = {}
+        self._loads: dict[Channel, tuple[Load, float]] = {}  # with when it came
         self._tasks = Tasks()
         self._started = asyncio.Queue[bool]()
         self._is_stopping = False
@@ -72,7 +74,9 @@ class WorkerPool:
                 raise ConfigError("A worker could not start. Its error is above.")
 
     def loads(self) -> list[Load]:
-        return list(self._loads.values()) or [Load(store_up=False)]
+        overdue_at = time.monotonic() - _STALLED_SECONDS
+        loads = [load._replace(is_stalled=at < overdue_at) for load, at in self._loads.values()]
+        return loads or [Load(store_up=False)]
 
     def reconfigure(self, config: Config) -> None:
         self._config = config
@@ -112,7 +116,7 @@ class WorkerPool:
                 if isinstance(message := await channel.receive(), Load):
                     if channel not in self._loads:
                         self._started.put_nowait(True)
-                    self._loads[channel] = message
+                    self._loads[channel] = message, time.monotonic()
                 elif not isinstance(message, _Dropped):
                     self._telemetry.write(message)
                 elif history := self._telemetry.history:

@@ -41,6 +41,7 @@ class Load(NamedTuple):
     dropped_lines: int = 0  # by a worker: its own messages, and records that its parent did not take
     samples: tuple[Sample, ...] = ()
     some_shards_up: bool = False
+    is_stalled: bool = False  # a worker that has stopped reporting, so the rest is out of date
 
 
 class Metrics:

@@ -71,9 +71,11 @@ async def balances(scope: Scope, query: Mapping[str, str]) -> Json:
 async def keys(scope: Scope, _: Mapping[str, str]) -> Json:
     """The keys in the configuration, and the issued ones. Only an operator sees the ids that revoke them."""
     team = scope.require_team()
-    written = [{"name": key.name, "reports": key.reports} for key in scope.config.team(team).keys]
-    issued = [key.to_json() for key in await scope.gateway.setup.issued_keys.list(team)]
-    return {"keys": written + [key | {"id": None} if scope.caller else key for key in issued]}
+    settings = scope.config.teams.get(team)  # None where callers name their teams, and for a removed one
+    written = [{"name": key.name, "reports": key.reports} for key in (settings.keys if settings else ())]
+    issued = [key.to_json() for key in await scope.gateway.setup.issued_keys.list() if key.team == team]
+    shown = [key | {"id": None} if scope.caller else key for key in issued]
+    return {"keys": written + shown, "takes_keys": settings is not None}
 
 
 def _owners_json(
@@ -95,7 +97,8 @@ def _owners_json(
     shown, paging = page_of(found, asked.page, asked.size)
     return {
         "owners": [_owner_json(config, owner, owned[owner]) for owner in shown],
-        "states": Counter(map(_state, fullest.values())),
+        "states": Counter(_state(status) for status in fullest.values() if not status.budget.each),
+        "member_states": Counter(_state(status) for status in fullest.values() if status.budget.each),
         "monthly": _monthly_json(config, teams, statuses),
         **paging,
     }

@@ -36,6 +36,7 @@ class HealthRoutes:
         config, loads = self.gateway.setup.config, self.loads()
         operators = {
             "store": store_json(self.gateway, loads),
+            "stalled_workers": sum(load.is_stalled for load in loads),
             "notice": self.notice,
             "sees_calls": True,
             "can_act": config.admin.token is not None,

@@ -58,6 +58,10 @@ function stateOf(health, error) {
     const warning = "The proxy is shutting down. It finishes the calls in flight, and takes no new ones.";
     return { tone: "near", label: "Shutting down", warning };
   }
+  if (health.stalled_workers) {
+    const warning = `${plural(health.stalled_workers, "worker")} stopped responding. The calls there wait.`;
+    return { tone: "bad", label: "Worker stalled", warning };
+  }
   if (health.store?.is_up === false) {
     const { on_failure: onFailure, spooled_charges: spooled } = health.store;
     const calls = onFailure === "allow" ? "Calls go through unchecked" : "Calls are refused";

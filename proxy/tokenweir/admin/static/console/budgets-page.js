@@ -10,10 +10,12 @@ import { Name, PageHead, Pager, Search, Steady, useReport } from "./parts.js";
 import { NoTeams } from "./teams-page.js";
 
 const PAGE_OWNERS = 10;
+const STATES = { spent: "spent", near: "nearly spent", ok: "with room" };
 
-export function statesSummary({ spent, near, ok }) {
-  const parts = [spent && `${count(spent)} spent`, near && `${count(near)} nearly spent`, ok && `${count(ok)} with room`];
-  return parts.filter(Boolean).join(" · ");
+/** How many budgets are in each state. One that has `each` is in that of its fullest member. */
+export function statesSummary({ states, member_states: memberStates }, shown = Object.keys(STATES)) {
+  const counts = shown.map((state) => [(states[state] ?? 0) + (memberStates[state] ?? 0), STATES[state]]);
+  return counts.flatMap(([budgets, words]) => (budgets ? `${count(budgets)} ${words}` : [])).join(" · ");
 }
 
 /** Tells an operator why there are no buttons. A team's own console never has them. */
@@ -23,7 +25,7 @@ export const ReadOnlyNote = () =>
 
 export function BudgetsPage({ view }) {
   const from = useReport("budgets", { search: view.search, page: view.page, size: PAGE_OWNERS });
-  return html`<${PageHead} title="Budgets" about=${from.data ? statesSummary(from.data.states) : "\u00a0"}>
+  return html`<${PageHead} title="Budgets" about=${from.data ? statesSummary(from.data) : "\u00a0"}>
       <${Search} label="Find a team, organization or budget" value=${view.search} />
     <//>
     <${Steady} from=${from} what="Budgets">

@@ -54,7 +54,7 @@ export function Change({ view, period, team }) {
   const followsPeriod = view.change ? view.change === "period" : Boolean(view.period);
   const from = useReport("change", { team, ...(followsPeriod && period.compared) });
   const choice = html`<select
-    class="small" aria-label="Periods to compare" value=${followsPeriod ? "period" : "week"}
+    class="small" aria-label="What to compare" value=${followsPeriod ? "period" : "week"}
     onChange=${(event) => changeView({ change: event.target.value })}
   >
     <option value="week">Week on week</option>

@@ -27,7 +27,7 @@ export function Keys({ team }) {
       </div>
       ${canAct && key.id && html`<button type="button" class="small" aria-label="Revoke ${key.name}" onClick=${() => revoke(team, key)}>Revoke</button>`}
     </li>`;
-  const issuer = canAct && html`<button type="button" class="small" onClick=${() => issue(team)}>Issue a key</button>`;
+  const issuer = canAct && from.data?.takes_keys && html`<button type="button" class="small" onClick=${() => issue(team)}>Issue a key</button>`;
   return html`<${Panel} id="keys" title="Keys" actions=${issuer} from=${from}>
     ${({ keys }) =>
       keys.length

@@ -86,7 +86,7 @@ function FullestBudgets({ from }) {
     );
   }
   return html`<${Panel}
-    id="budgets" title="Fullest budgets" hint=${from.data && statesSummary({ ...from.data.states, ok: 0 })} from=${from}
+    id="budgets" title="Fullest budgets" hint=${from.data && statesSummary(from.data, ["spent", "near"])} from=${from}
     actions=${html`<${More} href=${linkTo("budgets")}>All budgets<//>`}
   >
     ${({ owners }) =>

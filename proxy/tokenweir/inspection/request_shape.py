@@ -1,4 +1,4 @@
-"""Guessing which API a request body is for."""
+"""Guessing which API a request body is for, and which one suits a model."""
 
 from tokenweir.apis.fields import as_list, as_object, as_text
 from tokenweir.prompt import Json
@@ -26,6 +26,17 @@ def guess_api(body: Json, model_name: str) -> str | None:
     if "input" in body:
         return "openai_embeddings" if _is_embeddings(body, model_name) else "openai_responses"
     return "openai_completions" if "prompt" in body else None
+
+
+def request_with_text(text: str, model_name: str) -> tuple[str, Json]:
+    """The API in which a model is usually called, and the smallest request there that holds this text."""
+    is_gemini, turn = "gemini" in model_name.lower(), {"role": "user", "parts": [{"text": text}]}
+    body: Json
+    if "embed" in model_name.lower():
+        body = {"content": turn} if is_gemini else {"input": text}
+    else:
+        body = {"contents": [turn]} if is_gemini else {"messages": [{"role": "user", "content": text}]}
+    return guess_api(body, model_name) or "openai_chat", body
 
 
 def _is_converse(body: Json) -> bool:

@@ -1,106 +1,72 @@
-// The playground's controls. Each change asks the server again.
+// The playground: what was pasted, how to look at it, and the server's answer.
 
-import { call, latestOnly } from "./api.js";
-import { byId, debounced, el, empty, failure, fill, say } from "./dom.js";
-import { count, plural } from "./format.js";
-import { resultSections } from "./results.js";
+import { Empty, Failure, Loading } from "./components.js";
+import { plural } from "./format.js";
+import { Loaded, useRoute } from "./loading.js";
+import { useAnswer } from "./playground/answer.js";
+import { Editor } from "./playground/editor.js";
+import { EXAMPLES, isStillLike } from "./playground/examples.js";
+import { Results } from "./playground/results.js";
+import { useView } from "./playground/view.js";
+import { Shell } from "./shell.js";
+import { html, render, useEffect, useState } from "./ui.js";
 
-const LANGUAGES = `The river rose two metres overnight, and the weir held.
-Der Fluss stieg über Nacht um zwei Meter, und das Wehr hielt.
-За ночь река поднялась на два метра, и плотина выдержала.
-Το ποτάμι ανέβηκε δύο μέτρα μέσα στη νύχτα και το φράγμα άντεξε.`;
-
-const examine = latestOnly();
-const view = { models: [], shownModel: null, showsIds: false, mostModels: 0 };
-
-function longChat() {
-  const turns = Array.from({ length: 240 }, (_, at) => [
-    { role: "user", content: `Day ${at + 1}: the gauge reads ${(at % 7) + 1} feet. Is that high?` },
-    { role: "assistant", content: "It is within the usual range for the season. ".repeat(5).trim() },
-  ]);
-  const system = { role: "system", content: "You are a helpful river keeper." };
-  const messages = [system, ...turns.flat(), { role: "user", content: "What is a weir?" }];
-  return JSON.stringify({ max_tokens: 300, messages }, null, 2);
+function Page() {
+  const choices = useRoute("playground");
+  return html`<${Shell} current="Playground">
+    <div>
+      <h1>Playground</h1>
+      <p class="quiet">See what a prompt counts and costs on each model, and what the proxy would do with it.</p>
+    </div>
+    <${Loaded} from=${choices} what="The playground">${(data) => html`<${Playground} choices=${data} />`}<//>
+  <//>`;
 }
 
-function show(content, announcement) {
-  fill(byId("results"), content);
-  byId("results").ariaBusy = false;
-  byId("progress").textContent = announcement;
-}
+function Playground({ choices }) {
+  const [view, change] = useView(choices.first_models);
+  const example = EXAMPLES.get(view.example);
+  const [text, setText] = useState(example?.text ?? "");
+  useEffect(() => example && setText(example.text), [example]);
 
-const showAlone = (message) => show(el("div.card", message), "");
-
-function showResults(answer) {
-  const choose = (model) => {
-    view.shownModel = model;
-    showResults(answer);
-  };
-  show(resultSections(answer, view, choose), `Counted on ${plural(answer.models.length, "model")}.`);
-}
-
-async function update() {
-  const text = byId("text").value;
-  examine.cancel();
-  if (!text) return showAlone(empty("Nothing to count yet", "Paste something above, or try an example."));
-  if (!view.models.length) return showAlone(empty("No model is chosen", "Add one to see what this costs."));
-  byId("results").ariaBusy = true;
-  try {
-    const answer = await examine("playground", {
-      body: { text, models: view.models, team: byId("team").value || null },
-    });
-    if (answer) showResults(answer);
-  } catch (error) {
-    showAlone(failure("This could not be counted", error));
+  const withoutExample = () => Object.fromEntries(["example", ...Object.keys(example?.view ?? {})].map((name) => [name, ""]));
+  function edit(edited) {
+    if (example && !isStillLike(example, edited)) change(withoutExample());
+    setText(edited);
   }
+  function showExample(name) {
+    change({ ...withoutExample(), read_as: "", api: "", shown: "", example: name, ...EXAMPLES.get(name).view });
+    setText(EXAMPLES.get(name).text);
+  }
+
+  const question = questionOf(view);
+  const answer = useAnswer(text, question);
+  return html`<${Editor} ...${{ choices, view, change, text, edit, showExample }} answer=${answer.data} />
+    <p class="unseen" role="status">${answer.data && `Counted on ${plural(answer.data.models.length, "model")}.`}</p>
+    <div id="results" aria-busy=${answer.isStale}>
+      ${text && answer.data?.models.length
+        ? html`<${Results} answer=${answer.data} ...${{ view, change, text, question }} />`
+        : html`<div class="card"><${Placeholder} text=${text} answer=${answer} /></div>`}
+    </div>`;
 }
 
-function setModels(models) {
-  view.models = [...new Set(models)].slice(0, view.mostModels);
-  const remove = (model) => {
-    setModels(view.models.filter((each) => each !== model));
-    byId("add").focus();
+function Placeholder({ text, answer }) {
+  if (!text) return html`<${Empty} title="Nothing to count yet">Paste something above, or try an example.<//>`;
+  if (answer.error) return html`<${Failure} title="This could not be counted" error=${answer.error} retry=${answer.retry} />`;
+  return answer.data ? html`<${Empty} title="No model is chosen">Add one to see what this costs.<//>` : html`<${Loading} />`;
+}
+
+/** The body for the server, but for the text. */
+function questionOf({ models, team, limit, too_long: tooLong, read_as: readAs, api }) {
+  return {
+    models,
+    with_named_model: true,
+    team: team || null,
+    read_as: readAs || null,
+    api: api || null,
+    max_input_tokens: limit || null,
+    overflow: tooLong ? (tooLong === "reject" ? "reject" : "trim") : null,
+    trim_strategy: tooLong && tooLong !== "reject" ? tooLong : null,
   };
-  const chip = (model) =>
-    el(
-      "button.chip",
-      { type: "button", "aria-label": `Remove ${model}`, onclick: () => remove(model) },
-      el("bdi", model),
-    );
-  fill(byId("chosen"), view.models.map(chip));
-  const isFull = view.models.length === view.mostModels;
-  byId("model").disabled = byId("add").disabled = isFull;
-  byId("model").placeholder = isFull ? `At most ${view.mostModels} models` : "Add a model";
-  update();
 }
 
-function paste(text) {
-  byId("text").value = text;
-  update();
-}
-
-function start(choices) {
-  view.mostModels = choices.most_models;
-  say(byId("limit"), `Up to ${count(choices.most_characters)} characters.`);
-  for (const team of choices.teams) byId("team").append(el("option", { value: team }, team));
-  fill(
-    byId("known-models"),
-    choices.models.map((model) => el("option", { value: model })),
-  );
-  byId("text").addEventListener("input", debounced(update, 300));
-  byId("team").addEventListener("change", update);
-  byId("example-text").addEventListener("click", () => paste(LANGUAGES));
-  byId("example-request").addEventListener("click", () => paste(longChat()));
-  setModels(choices.first_models);
-}
-
-byId("add-model").addEventListener("submit", (event) => {
-  event.preventDefault();
-  const model = byId("model").value.trim();
-  byId("model").value = "";
-  if (model) setModels([...view.models, model]);
-});
-
-call("playground").then(start, (error) =>
-  showAlone(failure("The playground could not start. Reload to try again", error)),
-);
+render(html`<${Page} />`, document.body);

@@ -1,10 +1,12 @@
-"""Traffic, errors, latency and the store."""
+"""Traffic, errors, upstreams, latency and the store."""
 
 from deploy.grafana.panels import dashboard, graph, stat
-from deploy.grafana.queries import JOB, SPENDER, quantile, rate
+from deploy.grafana.queries import JOB, MODEL, SPENDER, quantile, rate
 
 LIMITED = "budget_exhausted|budget_busy|rate_limited"
 FAILED = "upstream_.*|store_unavailable|overloaded|reply_too_large|internal_error"
+FAILING = MODEL + ', outcome!="ok"'
+TARGET = "{{upstream}}: {{model}}"
 BESIDE_THE_CALLS = {
     "records lost": "history_lost_records_total",
     "spans dropped": "spans_dropped_total",
@@ -55,6 +57,29 @@ DASHBOARD = dashboard(
             "short",
             "Refused by a budget or a rate limit.",
             {"{{team}}: {{outcome}}": a_minute(LIMITED, "team, outcome")},
+        ),
+    ],
+    [
+        graph(
+            "Targets available",
+            "bool_yes_no",
+            "No while some replica rests a model's target after a failure. Empty without `targets`.",
+            {TARGET: f"min by (upstream, model) (tokenweir_upstream_available{{{MODEL}}})"},
+        ),
+        graph(
+            "Attempts a minute",
+            "short",
+            "Where calls go, for all teams. In a failover, one upstream takes over another's share.",
+            {"{{upstream}}": f"60 * {rate('upstream_attempts_total', 'upstream', MODEL)}"},
+            stacked=True,
+        ),
+        graph(
+            "Failed attempts a minute",
+            "short",
+            "For all teams. Where the model has another target, the call fails over to it.",
+            {
+                "{{upstream}}: {{outcome}}": f"60 * {rate('upstream_attempts_total', 'upstream, outcome', FAILING)}"
+            },
         ),
     ],
     [

@@ -1,4 +1,4 @@
-# What to do for each alert is in docs/operations.md.
+# What to do for each alert is in docs/alerts.md.
 # `namespace` and `job` keep apart deployments that share a Prometheus.
 groups:
   - name: tokenweir-budgets

@@ -1,3 +1,4 @@
+import copy
 import re
 
 import pytest
@@ -5,6 +6,7 @@ import yaml
 
 from deploy.grafana import generate
 from tests.deploy.files import DEPLOY, dashboards
+from tests.deploy.grafana_schema import problems_of
 
 
 def test_the_committed_json_is_current():
@@ -28,6 +30,22 @@ def test_queries_use_the_variables_that_the_dashboard_has(board):
     queries = [target["expr"] for panel in board["panels"] for target in panel["targets"]]
     used = {name for query in queries for name in re.findall(r"\$([a-z]+)", query)}
     assert used | {"datasource"} == {variable["name"] for variable in board["templating"]["list"]}
+
+
+@pytest.mark.parametrize("board", dashboards(), ids=lambda board: board["uid"])
+def test_a_dashboard_follows_grafanas_schema(board):
+    assert list(problems_of(board)) == []
+
+
+def test_the_schema_finds_a_wrong_name_choice_and_type():
+    board = copy.deepcopy(dashboards()[0])
+    panel = next(panel for panel in board["panels"] if panel["type"] == "timeseries")
+    panel["options"]["legend"]["placment"] = "bottom"
+    panel["fieldConfig"]["defaults"]["custom"]["stacking"]["mode"] = "stacked"
+    panel["targets"][0]["range"] = "true"
+    board["templating"]["list"][1]["refresh"] = 7
+    found = [problem.rpartition(".")[2] for problem in problems_of(board)]
+    assert found == ["refresh: 7", "legend: no member placment", "range: 'true'", "mode: 'stacked'"]
 
 
 def test_provisioning_has_no_dollar_sign_for_grafana_to_expand():

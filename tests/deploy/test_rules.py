@@ -25,5 +25,5 @@ def test_every_alert_fires_in_some_case():
 
 
 def test_every_alert_has_a_remedy_in_the_docs():
-    page = (ROOT / "docs/operations.md").read_text()
+    page = (ROOT / "docs/alerts.md").read_text()
     assert {alert for alert in ALERTS if f"### {alert}\n" not in page} == set()

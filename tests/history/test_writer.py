@@ -85,8 +85,8 @@ async def test_records_wait_for_an_unwritable_file_and_a_loss_is_shown(tmp_path,
     async with started(config, max_queued_bytes=7 * offered[0].size_bytes) as writer:
         writer.add(offered)
         await until(writer, lambda: not writer.is_up)
-        (tmp_path / "folder").unlink()
-        (tmp_path / "folder").symlink_to(tmp_path / "elsewhere")  # no file to read, and no way to make one
+        (tmp_path / "link").symlink_to(tmp_path / "elsewhere")  # no file to read, and no way to make one
+        (tmp_path / "link").replace(tmp_path / "folder")  # at once, or the writer might make the folder
         gaps = await History(lambda: config, writer).read(lambda reader: reader.coverage(Period()))
         assert (gaps.lost_calls, gaps.stuck_calls) == (3, 7)
         (tmp_path / "elsewhere").mkdir()

@@ -16,7 +16,7 @@ from tokenweir.prompt import MediaKind
 
 LOOP_CALLS = 4  # the same call, this many times in a row
 
-_OUTLINE_BYTES = 900
+_OUTLINE_BYTES = 1400
 _PIECE_BYTES = 32
 _REASONING_BYTES = 240
 _TOOL_BYTES = 80

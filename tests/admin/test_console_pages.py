@@ -5,6 +5,7 @@ import re
 import sqlite3
 
 import psutil
+import pytest
 from aiohttp import web
 from playwright.async_api import expect
 
@@ -19,6 +20,7 @@ from tests.admin.pages import (
     until_loaded,
     until_stored,
 )
+from tests.support import redis_servers
 from tests.support.provider import chat_reply, reply
 from tests.support.proxy import HELLO, TEAM_KEY, conversation, eventually, settings_for
 from tokenweir.config import Config
@@ -233,8 +235,14 @@ async def test_it_says_when_it_is_empty_and_when_the_store_is_down(start_proxy, 
     await expect(page.locator(".failed")).to_have_count(0)
 
 
-async def test_it_says_when_the_proxy_is_frozen_or_drains(serve, provider, visit):
-    proxy = await serve("--workers", "2", listen={"drain_seconds": 60})
+@pytest.fixture
+def redis(tmp_path):
+    with redis_servers.standalone(tmp_path) as server:
+        yield server
+
+
+async def test_it_says_when_the_proxy_is_frozen_or_drains(redis, serve, provider, visit):
+    proxy = await serve("--workers", "2", store_url=redis.url, listen={"drain_seconds": 60})
     page = await visit(proxy.admin_url, "/#/teams")
     health = page.locator("#health")
     await expect(health).to_have_text("Serving")

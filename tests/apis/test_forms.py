@@ -68,3 +68,22 @@ def test_no_field_can_hide_behind_the_closing_boundary():
 def test_too_many_parts_are_refused():
     with pytest.raises(Refusal, match="more than 1000 parts"):
         read_form(form(*[("keywords[]", "a")] * 1001), CONTENT_TYPE)
+
+
+def test_a_field_is_added_after_a_preamble_that_has_the_boundarys_letters():
+    body = with_field(b"--cutlery\r\n" + form(n=1), CONTENT_TYPE, "model", "other")
+    assert read_form(body, CONTENT_TYPE) == {"model": "other", "n": "1"}
+
+
+@pytest.mark.parametrize(
+    ("content_type", "parameters"),
+    [
+        ("multipart/\udc90һ; boundary=cut", b"name=n"),
+        (CONTENT_TYPE, b"name*=a; name*0=b"),
+        (CONTENT_TYPE, b"name*=a\0b''n"),
+        (CONTENT_TYPE, b"name=n; filename*=idna''%ff"),
+    ],
+)
+def test_a_malformed_parameter_is_refused(content_type, parameters):
+    with pytest.raises(Refusal, match="malformed parameter"):
+        read_form(form(n=1).replace(b'name="n"', parameters), content_type)

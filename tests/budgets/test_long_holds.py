@@ -141,7 +141,7 @@ async def test_lost_answers_leave_no_hold_and_one_settler(store, clock, applied)
     hold = await budgets.long_holds.reserve(batch(a=500), "a batch", clock.now + DAY)
     fail_next_batch(ledger, applied=applied)
     assert (await refusal(budgets.long_holds.settle(hold, results(a=7)))).code == "store_unavailable"
-    await eventually(lambda: budgets.store.is_up)
+    await eventually(lambda: budgets.store.is_wholly_up)
     assert await budgets.long_holds.settle(hold, results(a=7))
     for replica in (budgets, other):
         assert await replica.long_holds.settle(hold, results(a=7)) is None

@@ -142,8 +142,10 @@ async def test_a_shards_replica_takes_over_its_charges(store_at, tmp_path):
         redis_servers.standalone(tmp_path, *options) as replica,
     ):
         master, command = group.servers[0], replica.client.execute_command
-        master.client.execute_command("CLUSTER", "MEET", "127.0.0.1", replica.port, options[3])
+        for server in group.servers:  # gossip through the master alone would end when that is frozen
+            server.client.execute_command("CLUSTER", "MEET", "127.0.0.1", replica.port, options[3])
         master_id = master.client.execute_command("CLUSTER", "MYID")
+        redis_servers.wait_until(lambda: len(command("CLUSTER", "SLOTS")) == 3)  # or it takes over no slots
         redis_servers.wait_until(lambda: command("CLUSTER", "REPLICATE", master_id))
         budgets = await store_at(group.url).open(timing=WATCHFUL, **TOKENS)
         hold = await budgets.admission.reserve(demand(team=team))

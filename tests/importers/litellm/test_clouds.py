@@ -262,7 +262,7 @@ def test_the_import_works_without_the_extra_and_says_to_install_it(params, extra
     def not_installed(name):
         raise PackageNotFoundError(name)
 
-    monkeypatch.setattr("tokenweir.config.models.distribution", not_installed)
+    monkeypatch.setattr("tokenweir.config.extras.distribution", not_installed)
     content = f"model_list: [{{model_name: chat, litellm_params: {{{params}}}}}]"
     conversion = convert(FILE, lambda _: content.encode())
     assert "auth: cloud" in conversion.config

@@ -1,10 +1,9 @@
 """Splits a multipart body into its parts as it arrives, so that an upload is never held whole."""
 
 from collections.abc import Iterator
-from email.message import Message
-from email.parser import BytesHeaderParser
 from typing import NamedTuple
 
+from tokenweir.apis.form_headers import delimiter_of, read_part_headers
 from tokenweir.errors import Code, Refusal
 
 _LONGEST_HEADERS_BYTES = 16 * 1024
@@ -23,11 +22,7 @@ class FormSplitter:
 
     def __init__(self, content_type: str) -> None:
         """Raises Refusal unless that is the type of a multipart body."""
-        header = Message()
-        header["Content-Type"] = content_type
-        if not (boundary := header.get_boundary()):
-            raise Refusal(Code.INVALID_REQUEST, "Send the file as a multipart form, with its boundary.")
-        self._opening = f"--{boundary}".encode(errors="surrogateescape")
+        self._opening = delimiter_of(content_type)
         self._delimiter = b"\r\n" + self._opening
         self._pending = b""
         self._part: Part | None = None
@@ -65,8 +60,7 @@ class FormSplitter:
             return b""
         if self._parts == _MOST_PARTS or end > _LONGEST_HEADERS_BYTES:
             raise Refusal(Code.INVALID_REQUEST, "The form has too many fields or headers for an upload.")
-        headers = BytesHeaderParser().parsebytes(self._pending[after:end].lstrip())
-        self._part = Part(self._parts, str(headers.get_param("name", "", "content-disposition")))
+        self._part = Part(self._parts, read_part_headers(self._pending[after:end].lstrip()).name)
         self._parts += 1
         return self._take(end + len(b"\r\n\r\n"))
 

@@ -3,11 +3,9 @@
 import itertools
 import re
 from collections.abc import Iterator
-from email.message import Message
-from email.parser import BytesHeaderParser
-from email.utils import collapse_rfc2231_value
 from typing import NamedTuple
 
+from tokenweir.apis.form_headers import broken_form, delimiter_of, read_part_headers
 from tokenweir.counting.media.files import RawFile
 from tokenweir.errors import Code, Refusal
 from tokenweir.prompt import Json
@@ -52,30 +50,20 @@ def with_field(form: bytes, content_type: str, name: str, value: str) -> bytes:
         form = b"".join((memoryview(form)[: part.start], value.encode(), memoryview(form)[part.end :]))
     if parts:
         return form
-    delimiter = _delimiter(content_type)
+    delimiter = delimiter_of(content_type)
+    at = _delimiter_lines(form, delimiter)[0][0] + len(b"\r\n")  # a preamble can have the same letters
     field = f'\r\nContent-Disposition: form-data; name="{name}"\r\n\r\n{value}\r\n'.encode()
-    return form.replace(delimiter, delimiter + field + delimiter, 1)
-
-
-def _delimiter(content_type: str) -> bytes:
-    header = Message()
-    header["Content-Type"] = content_type
-    if not (boundary := header.get_boundary()):
-        raise _broken("its Content-Type names no boundary")
-    return f"--{boundary}".encode(errors="surrogateescape")
+    return b"".join((memoryview(form)[:at], delimiter, field, memoryview(form)[at:]))
 
 
 def _parts(form: bytes, content_type: str) -> Iterator[_Part]:
-    lines = _delimiter_lines(form, _delimiter(content_type))
+    lines = _delimiter_lines(form, delimiter_of(content_type))
     for (_, start, is_closed), (end, _, _) in itertools.pairwise(lines):
         if is_closed:
-            raise _broken("it goes on after its closing boundary")
+            raise broken_form("it goes on after its closing boundary")
         if (headers_end := form.find(b"\r\n\r\n", start, min(start + _MOST_HEADER_BYTES, end + 2))) < 0:
-            raise _broken("a part of it has no headers, or too many")
-        headers = BytesHeaderParser().parsebytes(form[start:headers_end])
-        name = collapse_rfc2231_value(headers.get_param("name", "", "Content-Disposition"))
-        is_file = headers.get_filename() is not None or headers.get_content_maintype() != "text"
-        yield _Part(name, is_file, min(headers_end + 4, end), end)
+            raise broken_form("a part of it has no headers, or too many")
+        yield _Part(*read_part_headers(form[start:headers_end]), min(headers_end + 4, end), end)
 
 
 def _delimiter_lines(form: bytes, delimiter: bytes) -> list[tuple[int, int, bool]]:
@@ -86,13 +74,9 @@ def _delimiter_lines(form: bytes, delimiter: bytes) -> list[tuple[int, int, bool
     for _ in range(_MOST_PARTS + 2):
         if at == -1:
             if not (lines and lines[-1][2]):
-                raise _broken("it is cut short, has another boundary, or does not end its lines in CRLF")
+                raise broken_form("it is cut short, has another boundary, or does not end its lines in CRLF")
             return lines
         if rest := _REST_OF_LINE.match(form, at + len(marker)):  # else content that only begins like one
             lines.append((at, rest.end(), bool(rest[1])))
         at = form.find(marker, at + len(marker))
     raise Refusal(Code.REQUEST_TOO_LARGE, f"The form has more than {_MOST_PARTS} parts. Send fewer.")
-
-
-def _broken(cause: str) -> Refusal:
-    return Refusal(Code.INVALID_REQUEST, f"The form cannot be read: {cause}. Send valid multipart/form-data.")

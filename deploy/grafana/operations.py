@@ -22,6 +22,10 @@ def a_minute(outcomes: str, by: str) -> str:
     return "60 * " + rate("requests_total", by, f'{SPENDER}, outcome=~"{outcomes}"')
 
 
+def attempts_a_minute(by: str, where: str) -> str:
+    return "60 * " + rate("upstream_attempts_total", by, where)
+
+
 def latency(histogram: str, by: str = "") -> dict[str, str]:
     shares = {"median": 0.5, "p99": 0.99}
     if by:
@@ -70,16 +74,14 @@ DASHBOARD = dashboard(
             "Attempts a minute",
             "short",
             "Where calls go, for all teams. In a failover, one upstream takes over another's share.",
-            {"{{upstream}}": f"60 * {rate('upstream_attempts_total', 'upstream', MODEL)}"},
+            {"{{upstream}}": attempts_a_minute("upstream", MODEL)},
             stacked=True,
         ),
         graph(
             "Failed attempts a minute",
             "short",
             "For all teams. Where the model has another target, the call fails over to it.",
-            {
-                "{{upstream}}: {{outcome}}": f"60 * {rate('upstream_attempts_total', 'upstream, outcome', FAILING)}"
-            },
+            {"{{upstream}}: {{outcome}}": attempts_a_minute("upstream, outcome", FAILING)},
         ),
     ],
     [

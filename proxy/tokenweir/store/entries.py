@@ -38,7 +38,7 @@ def all_counts(counts: Sequence[int]) -> tuple[int, ...]:
     return (*counts, *[0] * (len(TOTAL_COLUMNS) - len(counts)))
 
 
-def amount_of(counts: tuple[int, ...], unit: AccountUnit) -> int:
+def amount_of(counts: Sequence[int], unit: AccountUnit) -> int:
     """What a call with these counts adds to the spend of an account."""
     if unit == "usd":
         return counts[6]

@@ -7,7 +7,6 @@ import random
 import statistics
 import sys
 import tempfile
-import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -15,7 +14,7 @@ import psutil
 from playwright.async_api import async_playwright
 
 from bench.history_traffic import DAYS, Traffic, fill
-from tests.admin.pages import CHROMIUM_FLAGS, until_loaded
+from tests.admin.pages import CHROMIUM_FLAGS, LOADED, go_to
 from tests.support.programs import free_port, require_program, running
 from tokenweir.budgets.demand import Caller, Charge
 from tokenweir.budgets.service import Budgets
@@ -33,6 +32,16 @@ _MISSED_SHARE = 0.05
 _FAILED_OVER_SHARE = 0.01
 _CHARGES_PER_BATCH = 2000
 _KEY = "tw-key-of-the-largest-team"
+# Playwright's own waiting looks only twice a second.
+_UNTIL_LOADED = f"""async () => {{
+    while (!document.querySelector("{LOADED}")) await new Promise(done => setTimeout(done, 10));
+    return performance.now();
+}}"""
+_FOLLOW_LINK = """address => new Promise(done => {
+    const clickedMs = performance.now();
+    addEventListener("hashchange", () => setTimeout(() => done(clickedMs)), {once: true});
+    location.hash = new URL(address).hash || "/";
+})"""
 
 
 class _WastefulTraffic(Traffic):
@@ -106,19 +115,23 @@ def _addresses(config, admin_url, proxy_url):
 
 
 async def _load(browser, address, proxy):
-    """Seconds until a new tab shows every card, the proxy's CPU seconds, and the slowest request."""
-    page = await browser.new_page()
+    """Milliseconds until every card is shown: on a first visit, and then when a link leads back to the page.
+
+    Also the proxy's CPU for the first.
+    """
+    page = await browser.new_page()  # with a process and a cache of its own
     await page.add_init_script(f"sessionStorage.setItem('tokenweir-token /tokenweir/', '{_KEY}')")
-    started, cpu_before = time.perf_counter(), sum(proxy.cpu_times()[:2])
+    cpu_before = sum(proxy.cpu_times()[:2])
     await page.goto(address, wait_until="commit")
-    await until_loaded(page)
-    seconds, cpu_seconds = time.perf_counter() - started, sum(proxy.cpu_times()[:2]) - cpu_before
+    first_ms = await page.evaluate(_UNTIL_LOADED)
+    cpu_ms = 1000 * (sum(proxy.cpu_times()[:2]) - cpu_before)
     if failures := await page.locator(".failed").all_inner_texts():
         raise RuntimeError(f"{address} shows {failures}")
-    requests = await page.evaluate("performance.getEntriesByType('resource').map(each => each.toJSON())")
+    await go_to(page, "/nowhere")
+    clicked_ms = await page.evaluate(_FOLLOW_LINK, address)
+    again_ms = await page.evaluate(_UNTIL_LOADED) - clicked_ms
     await page.close()
-    slowest = max(requests, key=lambda each: each["duration"])
-    return seconds, cpu_seconds, slowest["name"].partition("?")[0].rpartition("/")[2]
+    return first_ms, again_ms, cpu_ms
 
 
 async def _measure(folder, calls, repeats):
@@ -134,17 +147,11 @@ async def _measure(folder, calls, repeats):
         async with async_playwright() as playwright:
             chromium = require_program("chromium")
             browser = await playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
-            print(
-                f"{'Target: under 1,000 ms':<32}{'median':>9}{'worst':>9}{'proxy CPU':>11}  slowest request"
-            )
+            print(f"{'Median, ms':<32}{'first visit':>12}{'by a link':>12}{'proxy CPU':>12}")
             for name, address in addresses.items():
                 runs = [await _load(browser, address, psutil.Process(process.pid)) for _ in range(repeats)]
-                seconds, cpu_seconds, slowest = zip(*runs, strict=True)
-                print(
-                    f"{name:<32}{statistics.median(seconds) * 1e3:>6.0f} ms{max(seconds) * 1e3:>6.0f} ms"
-                    f"{statistics.median(cpu_seconds) * 1e3:>8.0f} ms  {statistics.mode(slowest)}",
-                    flush=True,
-                )
+                medians = map(statistics.median, zip(*runs, strict=True))
+                print(f"{name:<32}" + "".join(f"{each:>12.0f}" for each in medians), flush=True)
 
 
 def main():

@@ -15,6 +15,7 @@ from tests.support.provider import reply
 
 _CHAT = "/v1/chat/completions"
 _WINDOW_TOKENS = 8192
+_LLAMA_SESSIONS = 8  # two minutes
 _CONVERSATION_APIS = ("openai_chat", "openai_responses", "anthropic_messages", "gemini_generate")
 
 
@@ -32,7 +33,7 @@ async def report_llama():
             "models": {"smol": smol},
         }
         async with running(settings=lambda urls: settings) as rig:
-            for session in sessions.load("swe"):
+            for session in sessions.load("swe")[:_LLAMA_SESSIONS]:
                 await _run_on_llama(rig, session, seen)
     print(f"\nllama.cpp: {seen['flagged']} of {seen['healthy']} healthy calls flagged")
     print(f"  planted {seen['planted']}, right cause {seen['right']}, dollars within 10% {seen['close']}")

@@ -6,6 +6,7 @@ from tests.support.proxy import eventually
 
 HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script>\"'&amp;"
 LONG = "W" * 150
+LOADED = "main:has(h1):not(:has(.loading))"
 CHROMIUM_FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -18,7 +19,7 @@ CHROMIUM_FLAGS = [
 
 async def until_loaded(page):
     """Waits until the page has its title, and no card is still loading."""
-    await page.locator("main:has(h1):not(:has(.loading))").wait_for()
+    await page.locator(LOADED).wait_for()
 
 
 async def assert_fits_a_phone(page):

@@ -1,5 +1,6 @@
 """Which accounts a team's calls touch, worked out once an hour rather than once a call."""
 
+import copy
 import hashlib
 import math
 from collections.abc import Iterable, Mapping
@@ -167,6 +168,11 @@ class Accounts:
             return [group for group in self.of_team(owner, now).groups if group.owner_kind == "team"]
         self._advance(now)
         return self._group(owner_kind, owner, self.config.organizations[owner].budgets)
+
+    def snapshot(self, now: float) -> "Accounts":
+        """A copy that a reload does not change. Until then, the two share the accounts that either builds."""
+        self._advance(now)
+        return copy.copy(self)
 
     def _advance(self, now: float) -> None:
         if self._valid_from <= now < self._valid_until:

@@ -1,7 +1,6 @@
 """Where budgets stand, what was used, and top-ups."""
 
 import asyncio
-import copy
 import heapq
 import logging
 from collections.abc import Mapping, Sequence
@@ -66,7 +65,7 @@ class Balances:
 
     async def budget_statuses(self) -> list[BudgetStatus]:
         """Every budget of every team and organization, but none that has `each`."""
-        accounts, now = copy.copy(self._accounts), self._store.clock()  # a reload may come between batches
+        accounts = self._accounts.snapshot(now := self._store.clock())  # a reload may come between batches
         owners, statuses = await self._owners(accounts), []
         for start in range(0, max(1, len(owners)), _OWNERS_PER_READ):
             asked = [
@@ -82,7 +81,7 @@ class Balances:
 
     async def fullest_members(self, most: int) -> list[BudgetStatus]:
         """Up to `most` members of every budget that has `each`, of every team and organization."""
-        accounts, now = copy.copy(self._accounts), self._store.clock()
+        accounts = self._accounts.snapshot(now := self._store.clock())
         owners = await self._owners(accounts)
         groups = [
             group for kind, owner in owners for group in accounts.groups(kind, owner, now) if group.each
@@ -242,12 +241,20 @@ class Balances:
 def _fullest(
     group: BudgetGroup, budget: Budget, balances: Mapping[str, Balance], most: int
 ) -> list[BudgetStatus]:
-    statuses = (
-        status_of(group, budget, member, balance)
+    balances = {
+        member: balance
         for member, balance in balances.items()
         if any(balance) and (member or budget.for_unnamed != "exempt")
-    )
-    return heapq.nsmallest(most, statuses, key=_fullest_first)
+    }
+    # Most members have the same limit, so that their spend ranks them without a status for each.
+    special = {
+        member for member, balance in balances.items() if balance.granted or member in group.overridden
+    }
+    usual = [(-each.spent, -each.held, member) for member, each in balances.items() if member not in special]
+    members = [*special, *(member for *_, member in heapq.nsmallest(most, usual))]
+    return sorted((status_of(group, budget, each, balances[each]) for each in members), key=_fullest_first)[
+        :most
+    ]
 
 
 def _fullest_first(status: BudgetStatus) -> tuple[float, int, str]:

@@ -96,9 +96,7 @@ async def _show_reports(rig, proxy, paths):
 
 
 async def reports(rig, calls, url, _):
-    print(
-        f"\nReports over {calls:,} calls (targets at 1,000,000: 100 ms a page, 1 s, 20 ms of delay, 100 MB)"
-    )
+    print(f"\nReports over {calls:,} calls")
     history, now = history_of(calls, url), datetime.now(UTC)
     first, middle = now - timedelta(days=DAYS), now - timedelta(days=DAYS / 2)
     paths = {f"calls?{query}": f"calls?{query}" for query in _FILTERS}
@@ -156,7 +154,7 @@ async def cpu(rig, calls, url, _):
             seconds, _ = await compare(
                 rig, {"no history": off, "history": on}, CHAT, small_chats, 1000, **options
             )
-            show(title, seconds, seconds["no history"], "1.1 ×")
+            show(title, seconds, seconds["no history"])
 
 
 async def restart(rig, _, url, postgres):

@@ -92,9 +92,7 @@ async def outage(model, requests):
 
 async def main():
     requests, chance = _requests(), random.Random(0)
-    print(
-        f"Input read from the cache, in {CONVERSATIONS} conversations of {TURNS} turns (target: 95% of one)"
-    )
+    print(f"Input read from the cache, in {CONVERSATIONS} conversations of {TURNS} turns")
     choices = {
         "one target": lambda: TARGETS[0],
         "spread over three": lambda: "spread",
@@ -104,9 +102,7 @@ async def main():
     for name, share in shares.items():
         print(f"  {name:<20}{share:>7.1%}{share / shares['one target']:>8.1%} of one target's", flush=True)
 
-    print(
-        f"\nOne of three down for {OUTAGE_SECONDS} s, at {CALLS_PER_SECOND} calls a second (target: under 1%)"
-    )
+    print(f"\nOne of three down for {OUTAGE_SECONDS} s, at {CALLS_PER_SECOND} calls a second")
     for model in ("spread", "ordered"):
         calls, attempts = await outage(model, requests)
         print(

@@ -7,13 +7,20 @@ from pathlib import Path
 import aiohttp
 import uvloop
 
-from bench.overhead import cpu, isolation
+from bench.overhead import cpu, footprint, isolation
 from bench.overhead.rig import Rig, Upstream
 from tests.support import redis_servers
 
 PARTS = {
     part.__name__: part
-    for part in (cpu.requests, cpu.growth, isolation.neighbours, isolation.streams, isolation.scrapes)
+    for part in (
+        cpu.requests,
+        cpu.growth,
+        isolation.neighbours,
+        isolation.streams,
+        isolation.scrapes,
+        footprint.start,
+    )
 }
 
 

@@ -87,8 +87,8 @@ async def compare(rig, subjects, path, make_bodies, count, **options):
     return {name: statistics.median(each) for name, each in cpu.items()}, latencies
 
 
-def show(title, cpu, baseline, target, per=1):
-    print(f"\n{title} (target: {target})")
+def show(title, cpu, baseline, per=1):
+    print(f"\n{title}")
     for name, seconds in cpu.items():
         print(f"  {name:<24}{seconds / per * 1e6:>10,.0f} µs{seconds / baseline:>8.2f} ×", flush=True)
 
@@ -106,32 +106,32 @@ async def requests(rig):
         ours = {name: each for name, each in subjects.items() if name != "LiteLLM"}
 
         cpu, _ = await compare(rig, subjects, CHAT, small_chats, 600)
-        show("1 KB chat, new text each time", cpu, cpu["floor"], "1.7 ×")
+        show("1 KB chat, new text each time", cpu, cpu["floor"])
         await _latency(rig, subjects)
         cpu, _ = await compare(rig, subjects, CHAT, resent(history), 250)
-        show("100 KB conversation of 200 messages, one new turn each time", cpu, cpu["floor"], "1.6 ×")
+        show("100 KB conversation of 200 messages, one new turn each time", cpu, cpu["floor"])
         cpu, _ = await compare(rig, ours, CHAT, resent(history, separators=(", ", ": ")), 250)
-        show("The same in JSON with spaces", cpu, cpu["floor"], "2 ×")
+        show("The same in JSON with spaces", cpu, cpu["floor"])
         cpu, _ = await compare(
             rig, ours, "/v1/messages", resent(history, model="claude-sonnet-4-6", max_tokens=1024), 250
         )
-        show("The compact one to Claude", cpu, cpu["floor"], "2 ×")
+        show("The compact one to Claude", cpu, cpu["floor"])
 
         if sessions.FOLDER.exists():
             cpu, _ = await compare(rig, subjects, CHAT, agent_steps(dict), 160)
-            show("Real agent sessions, on OpenAI chat", cpu, cpu["floor"], "2 ×")
+            show("Real agent sessions, on OpenAI chat", cpu, cpu["floor"])
             cpu, _ = await compare(rig, ours, "/v1/messages", agent_steps(sessions.as_messages), 160)
-            show("The same on Messages, with a moving cache mark", cpu, cpu["floor"], "2 ×")
+            show("The same on Messages, with a moving cache mark", cpu, cpu["floor"])
 
         counting = {"floor and bare tiktoken": stack.enter_context(rig.floor("o200k_base"))}
         cpu, _ = await compare(rig, subjects | counting, CHAT, new_texts, 40)
-        show("100 KB of text never seen", cpu, cpu["floor and bare tiktoken"], "1.2 ×")
+        show("100 KB of text never seen", cpu, cpu["floor and bare tiktoken"])
 
         rig.upstream.chunks, rig.upstream.pause_seconds = 300, 0.002
         cpu, _ = await compare(
             rig, subjects, CHAT, lambda n: [request_bytes([_writer.question(99)], stream=True)] * n, 8
         )
-        show("One chunk of a paced stream", cpu, cpu["floor"], "1.3 ×", per=rig.upstream.chunks)
+        show("One chunk of a paced stream", cpu, cpu["floor"], per=rig.upstream.chunks)
         rig.upstream.chunks = 0
         print(
             "\nMemory after all that:",
@@ -172,4 +172,4 @@ async def growth(rig):
             )  # each team's first call makes its series
             measured, _ = await compare(rig, {"": proxy}, CHAT, small_chats, 600, **options)
             cpu[f"{count:,} teams, {proxy.memory_mb():.0f} MB"] = measured[""]
-    show("1 KB chat against the number of teams", cpu, next(iter(cpu.values())), "about the same")
+    show("1 KB chat against the number of teams", cpu, next(iter(cpu.values())))

@@ -34,9 +34,7 @@ def _huge_prompts(writer):
 
 
 async def neighbours(rig):
-    print(
-        f"\nSmall requests beside {_HUGE_AT_ONCE} prompts of 5 MB at once (target: none delayed over 100 ms)"
-    )
+    print(f"\nSmall requests beside {_HUGE_AT_ONCE} prompts of 5 MB at once")
     writer = Writer(1)
     with rig.tokenweir() as proxy:
         _, alone = await rig.load(proxy, CHAT, [request_bytes([writer.question(950)])] * 200, connections=1)
@@ -57,7 +55,7 @@ async def neighbours(rig):
 
 
 async def streams(rig):
-    print(f"\n{_STREAMS_AT_ONCE:,} streams at once, every third aborted (target: under 400 MB, and flat)")
+    print(f"\n{_STREAMS_AT_ONCE:,} streams at once, every third aborted")
     body = request_bytes([Writer(2).question(950)], stream=True, max_tokens=100)
     numbers = itertools.count()
 
@@ -70,8 +68,6 @@ async def streams(rig):
 
     rig.upstream.chunks, rig.upstream.pause_seconds = 5, 1
     with rig.tokenweir() as proxy:
-        print(f"  Ready in {proxy.ready_seconds:.1f} s (target: 3 s)")
-        print(f"  Idle at {proxy.memory_mb():.0f} MB (target: 200 MB)")
         for wave in range(1, _STREAMS_IN_ALL // _STREAMS_AT_ONCE + 1):
             all_open = asyncio.Barrier(_STREAMS_AT_ONCE + 1)
             calls = asyncio.gather(*(one_stream() for _ in range(_STREAMS_AT_ONCE)))
@@ -87,7 +83,7 @@ async def streams(rig):
 
 
 async def scrapes(rig):
-    print(f"\nSmall requests beside scrapes of {_BUSY_TEAMS:,} busy teams (target: none delayed by 20 ms)")
+    print(f"\nSmall requests beside scrapes of {_BUSY_TEAMS:,} busy teams")
     keys = [f"tw-key-of-team-{number:08}" for number in range(_BUSY_TEAMS)]
     teams = {f"team-{number}": {"keys": [key], **BUDGET} for number, key in enumerate(keys)}
     question, headers = (

@@ -1,5 +1,6 @@
 """What a call used, in one shape for every provider."""
 
+import operator
 from dataclasses import dataclass, fields
 from decimal import Decimal
 
@@ -75,6 +76,10 @@ class Usage:
     def total_tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
+    def copy(self) -> "Usage":
+        """Many times quicker than `dataclasses.replace`, which every call with tools would need."""
+        return Usage(*_values_of(self))
+
     def add(self, other: "Usage") -> None:
         """Adds the other's counts to these. The sum is for reports: its cost is not the sum of the costs."""
         for name in _COUNTS:
@@ -87,3 +92,6 @@ class Usage:
 
 
 _COUNTS = (*(field.name for field in fields(Usage) if field.type is int), "audio_seconds")
+
+
+_values_of = operator.attrgetter(*(field.name for field in fields(Usage)))

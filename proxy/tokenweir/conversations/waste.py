@@ -1,7 +1,5 @@
 """What a call's usage would have been without a cache miss, or without its tools."""
 
-from dataclasses import replace
-
 from tokenweir.usage import Usage
 
 
@@ -9,13 +7,12 @@ def served_from_cache(usage: Usage, tokens: int) -> Usage:
     """A prompt is billed in the order read, written, uncached. So more of it read is first less written."""
     written = min(tokens, usage.cache_write_tokens)
     uncached = min(tokens - written, usage.uncached_input_tokens)
-    return replace(
-        usage,
-        cache_read_tokens=usage.cache_read_tokens + written + uncached,
-        cache_write_tokens=usage.cache_write_tokens - written,
-        cache_write_1h_tokens=max(0, usage.cache_write_1h_tokens - written),
-        uncached_input_tokens=usage.uncached_input_tokens - uncached,
-    )
+    served = usage.copy()
+    served.cache_read_tokens += written + uncached
+    served.cache_write_tokens -= written
+    served.cache_write_1h_tokens = max(0, usage.cache_write_1h_tokens - written)
+    served.uncached_input_tokens -= uncached
+    return served
 
 
 def without_start(usage: Usage, tokens: int) -> Usage:

@@ -10,7 +10,9 @@ run: .venv/installed
 demo: .venv/installed
 	$(BIN)/tokenweir demo $(ARGS)
 
+# Tests start many proxies. Where PYTHONDONTWRITEBYTECODE is set, each would compile the source anew.
 test: .venv/installed-dev
+	$(BIN)/python -m compileall -q proxy
 	$(BIN)/python -m scripts.download_test_tokenizers
 	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
 

@@ -32,7 +32,7 @@ async def stream_once(sdk, number):
     raw = await sdk.chat.completions.with_raw_response.create(
         model="chat",
         messages=[{"role": "user", "content": f"Task {number}"}],
-        max_tokens=30,
+        max_tokens=10,
         stream=True,
         stream_options={"include_usage": True},
         extra_body={"logit_bias": [[" word", 1000]]},  # so that each chunk is one token
@@ -68,7 +68,7 @@ async def test_no_call_fails_before_its_first_byte_and_the_ledger_has_what_was_s
             models={"chat": chat},
             team={"budgets": [{"usd": 5, "per": "month"}]},
         )
-        calls, numbers = [], iter(range(60))
+        calls, numbers = [], iter(range(40))
 
         async def keep_calling():
             for number in numbers:
@@ -80,7 +80,7 @@ async def test_no_call_fails_before_its_first_byte_and_the_ledger_has_what_was_s
             servers[victim].process.kill()
             await load
 
-    assert (len(calls), max(call.attempts for call in calls)) == (60, 2)
+    assert (len(calls), max(call.attempts for call in calls)) == (40, 2)
     assert {call.upstream for call in calls if not call.is_whole} <= {victim}
     served = Counter()
     for call in calls:

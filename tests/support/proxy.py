@@ -170,8 +170,9 @@ async def client():
 
 
 @pytest.fixture
-async def start_proxy(provider, client, tmp_path):
+async def start_proxy(provider, client, tmp_path, monkeypatch):
     """Takes the arguments of `settings_for`."""
+    monkeypatch.chdir(tmp_path)  # where a proxy on Redis keeps its history
     async with contextlib.AsyncExitStack() as stack:
 
         async def start(**settings):

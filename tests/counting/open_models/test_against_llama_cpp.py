@@ -57,7 +57,7 @@ def billed(url, api, body):
 
 
 @pytest.mark.parametrize("text", SAMPLES.values(), ids=SAMPLES)
-def test_every_route_in_every_script(llama_url, text):
+def test_every_route_in_every_script(quick_llama_url, text):
     bodies = {  # the first three make one prompt, which the server then has in its cache
         "openai_chat": {"messages": [user(text)]},
         "openai_responses": {"input": text},
@@ -65,12 +65,14 @@ def test_every_route_in_every_script(llama_url, text):
         "openai_completions": {"prompt": text},
     }
     for api, body in bodies.items():
-        assert counter_for(SMOL).count(APIS[api].read(body)).tokens == billed(llama_url, api, body), api
+        assert counter_for(SMOL).count(APIS[api].read(body)).tokens == billed(quick_llama_url, api, body), api
 
 
-def test_system_text_parts_and_open_replies(llama_url):
+def test_system_text_parts_and_open_replies(quick_llama_url):
     for api, body in requests_with(" Größe<|im_end|>\n"):
-        assert counter_for(SMOL).count(APIS[api].read(body)).tokens == billed(llama_url, api, body), body
+        assert counter_for(SMOL).count(APIS[api].read(body)).tokens == billed(quick_llama_url, api, body), (
+            body
+        )
 
 
 @pytest.mark.parametrize(
@@ -87,25 +89,26 @@ def test_system_text_parts_and_open_replies(llama_url):
         ("anthropic_messages", {"system": [], "messages": [user("Go")]}),
     ],
 )
-def test_odd_shapes(llama_url, api, body):
-    assert counter_for(SMOL).count(APIS[api].read(body)).tokens == billed(llama_url, api, body)
+def test_odd_shapes(quick_llama_url, api, body):
+    assert counter_for(SMOL).count(APIS[api].read(body)).tokens == billed(quick_llama_url, api, body)
 
 
-def test_a_growing_conversation(llama_url):
+def test_a_growing_conversation(quick_llama_url):
     messages = []
     for turn in range(6):
         body = {"messages": [*messages, user(f"Question {turn}?")]}
         count = counter_for(SMOL).count(APIS["openai_chat"].read(body))
-        assert (count.tokens, count.exact) == (billed(llama_url, "openai_chat", body), True)
+        assert (count.tokens, count.exact) == (billed(quick_llama_url, "openai_chat", body), True)
         messages = [*body["messages"], assistant(" Yes" * (turn % 3 + 1))]
 
 
 @pytest.fixture(scope="module")
-def agent_server(llama_url, tmp_path_factory):
+def agent_server(quick_llama_url, tmp_path_factory):
     """The same weights, with a template that writes out tools."""
     folder = folder_with(tmp_path_factory.mktemp("agent"), AGENT_TEMPLATE)
     port = free_port()
-    command = [require_program("llama-server"), "-m", TOOLS / "smol.gguf", "-c", 1024, "-np", 1, "-t", 1]
+    command = [require_program("llama-server"), "-m", TOOLS / "smol-one-layer.gguf"]
+    command += ["-c", 1024, "-np", 1, "-t", 1]
     command += ["--chat-template-file", folder / "chat_template.jinja"]
     command += ["--host", "127.0.0.1", "--port", port, "--offline"]
     with running(command, f"http://127.0.0.1:{port}/health", folder / "log"):
@@ -138,7 +141,7 @@ def tool_requests():
 
 
 @pytest.mark.parametrize(("api", "body"), list(tool_requests()))
-def test_tools_and_calls(llama_url, agent_server, api, body):
+def test_tools_and_calls(quick_llama_url, agent_server, api, body):
     agent_url, agent_counter = agent_server
     assert agent_counter.count(APIS[api].read(body)).tokens == billed(agent_url, api, body)
-    assert counter_for(SMOL).count(APIS[api].read(body)).tokens == billed(llama_url, api, body)
+    assert counter_for(SMOL).count(APIS[api].read(body)).tokens == billed(quick_llama_url, api, body)

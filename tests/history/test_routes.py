@@ -148,8 +148,7 @@ async def test_a_history_that_is_off_makes_no_file(start_proxy, tmp_path):
     assert not list(tmp_path.glob("*history*"))
 
 
-async def test_with_redis_and_no_url_every_answer_is_partial(start_proxy, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+async def test_with_redis_and_no_url_every_answer_is_partial(start_proxy, tmp_path):
     with standalone(tmp_path) as server:
         proxy = await start_proxy(store={"url": server.url})
         request_id = (await proxy.post()).headers["x-tokenweir-request-id"]

@@ -12,21 +12,21 @@ WINDOW_TOKENS = 512
 
 
 @contextlib.contextmanager
-def _server(weights, log_path, window_tokens=WINDOW_TOKENS):
+def _server(weights, log_path, window_tokens=WINDOW_TOKENS, flags=()):
     program = require_program("llama-server")
     if not weights.exists():
         missing(weights.name)
     port = free_port()
     command = [program, "-m", weights, "-a", "smol", "-c", window_tokens, "-np", 1, "-t", 1]
-    command += ["--host", "127.0.0.1", "--port", port, "--offline"]
+    command += ["--host", "127.0.0.1", "--port", port, "--offline", *flags]
     url = f"http://127.0.0.1:{port}"
     with running(command, f"{url}/health", log_path) as process:
         yield SimpleNamespace(url=url, process=process)
 
 
-def quick_server(log_path, window_tokens=WINDOW_TOKENS):
+def quick_server(log_path, window_tokens=WINDOW_TOKENS, flags=()):
     """Only the model's first layer: it counts and refuses the same, and takes a thirtieth of the time."""
-    return _server(TOOLS / "smol-one-layer.gguf", log_path, window_tokens)
+    return _server(TOOLS / "smol-one-layer.gguf", log_path, window_tokens, flags)
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ import urllib.request
 
 import pytest
 
-from tests.support.programs import TOOLS, free_port, require_program, running
+from tests.support.llama import quick_server
 from tests.support.templates import AGENT_TEMPLATE
 from tests.support.tokenizers import SMOL, TEXTS, counter_for, folder_with
 from tokenweir.apis import APIS
@@ -103,16 +103,12 @@ def test_a_growing_conversation(quick_llama_url):
 
 
 @pytest.fixture(scope="module")
-def agent_server(quick_llama_url, tmp_path_factory):
+def agent_server(tmp_path_factory):
     """The same weights, with a template that writes out tools."""
     folder = folder_with(tmp_path_factory.mktemp("agent"), AGENT_TEMPLATE)
-    port = free_port()
-    command = [require_program("llama-server"), "-m", TOOLS / "smol-one-layer.gguf"]
-    command += ["-c", 1024, "-np", 1, "-t", 1]
-    command += ["--chat-template-file", folder / "chat_template.jinja"]
-    command += ["--host", "127.0.0.1", "--port", port, "--offline"]
-    with running(command, f"http://127.0.0.1:{port}/health", folder / "log"):
-        yield f"http://127.0.0.1:{port}", counter_for(folder)
+    flags = ["--chat-template-file", folder / "chat_template.jinja"]
+    with quick_server(folder / "log", window_tokens=1024, flags=flags) as server:
+        yield server.url, counter_for(folder)
 
 
 def tool_requests():

@@ -11,6 +11,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import psutil
+from msgspec import structs
 from playwright.async_api import async_playwright
 
 from bench.history_traffic import DAYS, Traffic, fill
@@ -55,10 +56,12 @@ class _WastefulTraffic(Traffic):
         record = super().record(at)
         if record.spend and self._chance.random() < _MISSED_SHARE:
             miss = CacheMiss(self._chance.choice((Cause.EXPIRED, Cause.SYSTEM_CHANGED)), "", 9000)
-            record = record._replace(cache_miss=miss._replace(nano_usd=20_000_000))
+            record = structs.replace(record, cache_miss=structs.replace(miss, nano_usd=20_000_000))
         if record.spend and self._chance.random() < _FAILED_OVER_SHARE:
-            failed = record.attempts[0]._replace(upstream="spare", outcome="server_error", cost_nano_usd=None)
-            record = record._replace(attempts=(failed, *record.attempts))
+            failed = structs.replace(
+                record.attempts[0], upstream="spare", outcome="server_error", cost_nano_usd=None
+            )
+            record = structs.replace(record, attempts=(failed, *record.attempts))
         return record
 
 

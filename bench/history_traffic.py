@@ -7,6 +7,8 @@ import time
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
+from msgspec import structs
+
 from tokenweir.history.changes import add_calls
 from tokenweir.history.locations import open_database
 from tokenweir.store.entries import Settlement
@@ -72,12 +74,15 @@ class Traffic:
             duration_seconds=1.5,
         )
         if pick.random() < REFUSED_SHARE:
-            return record._replace(outcome="rate_limited", status=429, message="Over 600 requests a minute.")
+            return structs.replace(
+                record, outcome="rate_limited", status=429, message="Over 600 requests a minute."
+            )
         tokens = (pick.randrange(4000), pick.randrange(30_000), 0, pick.randrange(800))
         cost = tokens[0] * 2500 + tokens[1] * 250 + tokens[3] * 10_000
         day, row = datetime.fromtimestamp(at, UTC).date().isoformat(), f"{name}\t{key}\t{model}\topenai"
         hold_id = f"0123456789abcdef-{next(self._numbers)}"
-        return record._replace(
+        return structs.replace(
+            record,
             attempts=(AttemptRecord("openai", model, "ok", 200, 1.5, cost, 0, None, f"req_{session}"),),
             forwarding=Forwarding(tokens[0] + tokens[1], 500, 900, 0, 0.2, None),
             spend=Spend(Usage(*tokens), cost, False, 0, None),

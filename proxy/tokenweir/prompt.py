@@ -1,12 +1,12 @@
 """A request seen neutrally, whichever API it came in. Each piece points back into the body.
 
-Treat these as frozen. They are not declared so because a frozen dataclass takes three times as long
-to build, and a conversation has thousands of them.
+Only the reader of a body changes a `Message` or a `Prompt`, while it builds them.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct, field
 
 Json = dict[str, Any]
 JsonPath = tuple[str | int, ...]
@@ -14,23 +14,20 @@ Role = Literal["system", "user", "assistant", "tool"]  # a developer message has
 MediaKind = Literal["image", "audio", "video", "document"]
 
 
-@dataclass(slots=True)
-class Text:
+class Text(Struct, frozen=True):
     """Words that the model reads."""
 
     text: str
     path: JsonPath | None = None  # from the message's `raw` to this text; None if it must never be cut
 
 
-@dataclass(slots=True)
-class TokenIds:
+class TokenIds(Struct, frozen=True):
     """An input that the caller has tokenized already."""
 
     ids: list[int]
 
 
-@dataclass(slots=True)
-class Media:
+class Media(Struct, frozen=True):
     """An image, a sound, a video or a file."""
 
     kind: MediaKind
@@ -40,8 +37,7 @@ class Media:
     path: JsonPath | None = None  # from the message's `raw` to this block; None if it must stay
 
 
-@dataclass(slots=True)
-class ToolCall:
+class ToolCall(Struct, frozen=True):
     """The assistant's call of a tool."""
 
     id: str | None
@@ -49,8 +45,7 @@ class ToolCall:
     arguments: Any  # as sent: a string for OpenAI, an object for Anthropic and Gemini
 
 
-@dataclass(slots=True)
-class ToolResult:
+class ToolResult(Struct, frozen=True):
     """What a tool returned for one call."""
 
     call_id: str | None
@@ -59,16 +54,14 @@ class ToolResult:
     raw: Json
 
 
-@dataclass(slots=True)
-class Thinking:
+class Thinking(Struct, frozen=True):
     """The model's reasoning, sent back to it."""
 
     text: str  # the readable part, which may be a summary or empty
     signature: str = ""  # the signature or encrypted content, which is not text
 
 
-@dataclass(slots=True)
-class Unknown:
+class Unknown(Struct, frozen=True):
     """A block that is forwarded but not understood."""
 
     raw: Any
@@ -78,8 +71,7 @@ class Unknown:
 Part = Text | TokenIds | Media | ToolCall | ToolResult | Thinking | Unknown
 
 
-@dataclass(slots=True)
-class Message:
+class Message(Struct):
     """One element of the body's conversation or input list, in the same position."""
 
     role: Role
@@ -103,8 +95,7 @@ class Message:
                 yield from part.parts
 
 
-@dataclass(slots=True)
-class Tool:
+class Tool(Struct, frozen=True):
     """The definition of a tool that the model may call."""
 
     name: str
@@ -115,8 +106,7 @@ class Tool:
     runs_on_server: bool = False
 
 
-@dataclass(slots=True)
-class ToolChoice:
+class ToolChoice(Struct, frozen=True):
     """Whether the model must call a tool, and which."""
 
     mode: Literal["auto", "none", "required", "named"] = "auto"
@@ -124,8 +114,7 @@ class ToolChoice:
     parallel: bool | None = None
 
 
-@dataclass(slots=True)
-class OutputSchema:
+class OutputSchema(Struct, frozen=True):
     """The JSON format that the answer must have."""
 
     name: str
@@ -148,7 +137,7 @@ class Progress(NamedTuple):
     system_tokens: int = 0
 
 
-class Span(NamedTuple):
+class Span(Struct, frozen=True):
     """Where a prompt leaves out messages that were counted before, and where a later one may go on."""
 
     checkpoint_at: int = -1  # the message before which a counter is to note its progress
@@ -161,8 +150,7 @@ class Span(NamedTuple):
 _WHOLE = Span()
 
 
-@dataclass(slots=True)
-class Prompt:
+class Prompt(Struct):
     """All that counting, trimming and pricing need to know of a request's body."""
 
     api: str  # the name of the wire API that read it, such as "openai_chat"
@@ -202,8 +190,7 @@ class Prompt:
         return [*self.hidden_input, *(tool.builtin_type or "" for tool in self.tools if tool.runs_on_server)]
 
 
-@dataclass(frozen=True, slots=True)
-class Placeholder:
+class Placeholder(Struct, frozen=True):
     """A text block that takes the place of a media block."""
 
     text: str
@@ -212,8 +199,7 @@ class Placeholder:
 Replacement = str | list[int] | Placeholder | None  # a list is of token ids; None takes an element out
 
 
-@dataclass(frozen=True, slots=True)
-class Edits:
+class Edits(Struct, frozen=True):
     """Changes to a prompt, by position in `Prompt.messages`."""
 
     dropped: frozenset[int] = frozenset()

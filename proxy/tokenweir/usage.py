@@ -1,8 +1,8 @@
 """What a call used, in one shape for every provider."""
 
-import operator
-from dataclasses import dataclass, fields
 from decimal import Decimal
+
+from msgspec import Struct, structs
 
 PriceContext = tuple[tuple[str, str], ...]
 # The conditions of a price context that no reply spells out.
@@ -11,8 +11,7 @@ PREVIEW_SEARCH = ("search_tool", "preview")
 MAPS_SEARCH = ("search_tool", "maps")
 
 
-@dataclass(slots=True)
-class Usage:
+class Usage(Struct):
     """The tokens, tool calls and other units that one call is billed for."""
 
     # These four are disjoint, and add up to the bill.
@@ -76,10 +75,6 @@ class Usage:
     def total_tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
-    def copy(self) -> "Usage":
-        """Many times quicker than `dataclasses.replace`, which every call with tools would need."""
-        return Usage(*_values_of(self))
-
     def add(self, other: "Usage") -> None:
         """Adds the other's counts to these. The sum is for reports: its cost is not the sum of the costs."""
         for name in _COUNTS:
@@ -91,7 +86,4 @@ class Usage:
             setattr(self, name, max(getattr(self, name) - getattr(share, name), 0))
 
 
-_COUNTS = (*(field.name for field in fields(Usage) if field.type is int), "audio_seconds")
-
-
-_values_of = operator.attrgetter(*(field.name for field in fields(Usage)))
+_COUNTS = (*(field.name for field in structs.fields(Usage) if field.type is int), "audio_seconds")

@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from msgspec import structs
 
 from tests.budgets.calls import ALL_TIME, charge, demand, eventually, refusal, settle, spend, standing
 from tests.budgets.test_lost_replies import fail_next_batch
@@ -19,13 +20,18 @@ SETTINGS = {
 
 def batch(**max_tokens):
     return [
-        LongDemand(ANN, model, "openai", 10_000 * tokens, tokens, charge(tokens // 10)._replace(requests=3))
+        LongDemand(
+            ANN, model, "openai", 10_000 * tokens, tokens, structs.replace(charge(tokens // 10), requests=3)
+        )
         for model, tokens in max_tokens.items()
     ]
 
 
 def results(**tokens):
-    return [ModelCharge(model, "openai", charge(used)._replace(requests=2)) for model, used in tokens.items()]
+    return [
+        ModelCharge(model, "openai", structs.replace(charge(used), requests=2))
+        for model, used in tokens.items()
+    ]
 
 
 async def totals(budgets):

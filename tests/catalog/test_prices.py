@@ -1,6 +1,5 @@
 """Compiled rates equal genai-prices' own calculation, and holds cover bills."""
 
-from dataclasses import replace
 from datetime import UTC, datetime, time, timedelta
 from decimal import Decimal
 
@@ -8,6 +7,7 @@ import genai_prices
 import pytest
 from genai_prices.data import providers
 from genai_prices.types import StartDateConstraint, TieredPrices
+from msgspec import structs
 
 from tokenweir.catalog import Catalog, Rates, Surcharges
 from tokenweir.catalog.hosts import Host
@@ -88,7 +88,7 @@ def usages(listing):
     cached = EVERYTHING.cache_read_tokens + EVERYTHING.cache_write_tokens
     for context in {(), *(tuple(variant.when.items()) for variant in variants)}:
         for size in sizes:
-            yield replace(EVERYTHING, uncached_input_tokens=size - cached, price_context=context)
+            yield structs.replace(EVERYTHING, uncached_input_tokens=size - cached, price_context=context)
 
 
 @pytest.mark.parametrize("provider", providers, ids=lambda provider: provider.id)
@@ -238,8 +238,8 @@ def cost_on(name, usage, provider=None, **settings):
         "host": {"api": "openai", "base_url": settings.pop("base_url", "http://host"), "provider": provider}
     }
     known = Catalog(Config.model_validate({"upstreams": upstreams, **settings}))
-    nano_usd, basis = known.cost(known.model(name, "host"), usage, AT)
-    return format_usd(nano_usd), basis
+    cost = known.cost(known.model(name, "host"), usage, AT)
+    return format_usd(cost.nano_usd), cost.basis
 
 
 UNKNOWN = {"prices": {"unknown_model": {"input": 5, "output": 25}}}

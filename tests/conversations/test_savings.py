@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import pytest
+from msgspec import structs
 from typer.testing import CliRunner
 
 from tests.conversations.agents import Agent, prose
@@ -174,7 +175,7 @@ def test_any_period_is_exact_and_waste_goes_with_its_calls(history_config):
 def test_the_command(tmp_path, history_config, history_url):
     now = datetime.now(UTC)
     unpriced = missed(now, nano_usd=None, team="lab")
-    unpriced = unpriced._replace(spend=unpriced.spend._replace(is_priced=False))
+    unpriced = structs.replace(unpriced, spend=structs.replace(unpriced.spend, is_priced=False))
     store(history_config, missed(now, Cause.TOOLS_CHANGED, "tool book", 12_345 * 10**6), unpriced)
     (config := tmp_path / "tokenweir.yaml").write_text(json.dumps({"history": {"url": history_url}}))
     printed = CliRunner().invoke(app, ["savings", "-c", str(config)]).stdout

@@ -9,6 +9,7 @@ import time
 from decimal import Decimal
 
 import pytest
+from msgspec import structs
 
 from tests.budgets.calls import ALL_TIME, charge, configuration, demand, spend
 from tests.budgets.test_long_holds import batch, results
@@ -112,7 +113,7 @@ async def test_the_released_version_shares_a_store_that_has_every_new_kind_of_da
             await new.balances.top_up("team", "search", "tokens-per-total", Decimal(amount), reason="a test")
         new.admission.count_unmetered(Caller("search"), "", "openai")
         new.admission.charge_without_hold(
-            Caller("search"), "x", "openai", charge(5)._replace(is_priced=False)
+            Caller("search"), "x", "openai", structs.replace(charge(5), is_priced=False)
         )
         hold = await new.long_holds.reserve(batch(a=5_000, b=5_080), "a batch", time.time() + 999)
         assert error_of(await old.post(SHORT)) == "budget_busy"

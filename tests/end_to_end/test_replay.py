@@ -4,6 +4,7 @@ import json
 import random
 
 import pytest
+from msgspec import structs
 
 from bench import clouds, dollars, recordings, replay
 from tests.support.provider import reply
@@ -61,9 +62,9 @@ async def test_a_charge_that_is_a_little_off_has_no_reason(provider, client, tmp
         _, _, metered = await replay.send(
             client, proxy, json.dumps(record["request"]), replay.our_path(record)
         )
-    off = metered.spend._replace(cost_nano_usd=metered.spend.cost_nano_usd + 10)
+    off = structs.replace(metered.spend, cost_nano_usd=metered.spend.cost_nano_usd + 10)
     assert dollars.judge(record, metered).kind != dollars.WRONG
-    assert dollars.judge(record, metered._replace(spend=off)).kind == dollars.WRONG
+    assert dollars.judge(record, structs.replace(metered, spend=off)).kind == dollars.WRONG
 
 
 def test_counts_on_converse_are_close_for_claude_and_called_estimates_for_all():

@@ -5,6 +5,8 @@ import random
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
+from msgspec import structs
+
 from tests.history.fixtures import charged_call
 from tokenweir.catalog.catalog import Catalog
 from tokenweir.config import Config
@@ -84,7 +86,7 @@ def _call(feature, start, chance):
         session=CULPRIT["session"] if is_suspect else f"chat-{chance.randrange(200)}",
         tags={"feature": feature.name},
     )
-    return record._replace(spend=record.spend._replace(token_costs=costs))
+    return structs.replace(record, spend=structs.replace(record.spend, token_costs=costs))
 
 
 @functools.cache

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 import pytest
+from msgspec import structs
 
 from tests.history.postgres_server import postgres_server
 from tokenweir.config import Config
@@ -55,19 +56,22 @@ def charged_call(at=NOON, cost=100, usage=None, team="search", key="web", model=
         row=f"{team}\t{key}\t{model}\topenai",
         counts=(1, 0, *tokens, usage.output_tokens, cost),
     )
-    return CallRecord(
-        f"{number:032x}",
-        at.timestamp(),
-        "POST /v1/chat/completions",
-        "ok",
-        status=200,
-        team=team,
-        key_name=key,
-        model=model,
-        upstream="openai",
-        spend=Spend(usage, cost, False, 0, None),
-        settlements=(settlement,),
-    )._replace(**fields)
+    return structs.replace(
+        CallRecord(
+            f"{number:032x}",
+            at.timestamp(),
+            "POST /v1/chat/completions",
+            "ok",
+            status=200,
+            team=team,
+            key_name=key,
+            model=model,
+            upstream="openai",
+            spend=Spend(usage, cost, False, 0, None),
+            settlements=(settlement,),
+        ),
+        **fields,
+    )
 
 
 def store(config, *records):

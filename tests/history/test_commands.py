@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 import pytest
+from msgspec import structs
 from typer.testing import CliRunner
 
 from tests.history.fixtures import NOON, charged_call, store
@@ -28,8 +29,9 @@ def run(*words):
 @pytest.fixture
 def records():
     free = charged_call(NOON + timedelta(seconds=1), 0, user="bo", model="new")
-    unpriced = free._replace(
-        spend=free.spend._replace(is_priced=False),
+    unpriced = structs.replace(
+        free,
+        spend=structs.replace(free.spend, is_priced=False),
         settlements=(replace(free.settlements[0], counts=(1, 0, 10, 0, 0, 5, 0, 1, 0)),),
     )
     both = charged_call(cost=10**9, user="al", tags={"feature": "x"}), unpriced

@@ -4,6 +4,7 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
+from msgspec import structs
 
 from tests.history.fixtures import NOON, charged_call, costs, listed, store
 from tokenweir.config import Config
@@ -28,7 +29,7 @@ def files_of(config):
 def test_users_sessions_and_tags_expire_with_their_calls_and_other_totals_stay(history_config):
     old = charged_call(NOON + timedelta(minutes=10), 5, user="gone", session="gone", tags={"gone": "x"})
     kept = charged_call(NOON + timedelta(hours=2), 70, user="al", session="s", tags={"feature": "x"})
-    store(history_config, old._replace(organization="acme"), kept)
+    store(history_config, structs.replace(old, organization="acme"), kept)
     with connected(history_config) as database:
         drop_expired_calls(database, to_ms(NOON + timedelta(hours=1)))
     assert listed(history_config) == [kept.request_id]

@@ -4,6 +4,7 @@ from datetime import timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
+from msgspec import structs
 
 from tests.history.fixtures import NOON, charged_call, costs, listed, store
 from tokenweir.budgets.lapses import Lapse
@@ -115,7 +116,9 @@ def test_a_settlement_replaces_its_holds_lapse_in_any_order(history_config, batc
     records = {
         "L": charged_call(cost=500, hold_id="h", outcome="lapsed", model="o3"),
         "S": settled,
-        "F": settled._replace(settlements=(Settlement("search", "search", "h"),)),  # released, for free
+        "F": structs.replace(
+            settled, settlements=(Settlement("search", "search", "h"),)
+        ),  # released, for free
     }
     store(history_config, charged_call(cost=1, hold_id="other", outcome="lapsed"))
     for batch in batches.split():

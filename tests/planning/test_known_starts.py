@@ -1,13 +1,13 @@
 """A request whose start is known is planned exactly as if it were new."""
 
 import copy
-import dataclasses
 import json
 import random
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import structs
 
 from tests.conversations.agents import MARK, Agent
 from tests.trimming import conversations
@@ -39,10 +39,14 @@ def planned(planner, api, body, model, team=CONFIG.team_defaults, spaced=False, 
     path_model = model if api == "gemini_generate" else None
     request = planner.parse(RawRequest(APIS[api], text, team, "/path", path_model, team_name=team_name))
     plan, upstream_body = planner.plan(request)
-    facts = plan._asdict() | {"model": plan.model.name, "refusal": str(plan.refusal), "conversation": None}
+    facts = structs.asdict(plan) | {
+        "model": plan.model.name,
+        "refusal": str(plan.refusal),
+        "conversation": None,
+    }
     if plan.conversation:
         outline = plan.conversation.outline
-        facts |= {field.name: getattr(outline, field.name) for field in dataclasses.fields(outline)}
+        facts |= structs.asdict(outline)
         facts |= {"checkpoint": None, "system": outline.system and outline.system.blocks}
     return facts | {"sent": upstream_body.render(plan)}, request.prompt.span.gap_at >= 0
 

@@ -6,6 +6,7 @@ import threading
 from types import SimpleNamespace
 
 import pytest
+from msgspec import structs
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
@@ -191,7 +192,7 @@ async def test_spans_follow_a_reload_and_the_last_ones_are_sent_at_the_end(colle
     telemetry = Telemetry(Config())
     for model, is_on in (("a", True), ("b", False), ("c", True)):
         telemetry.reconfigure(Config(telemetry={"spans": is_on}))
-        telemetry.write([RECORD._replace(model=model)])
+        telemetry.write([structs.replace(RECORD, model=model)])
     await telemetry.close()
     assert [span.raw.name for span in collector.spans()] == ["chat a", "chat c"]
 
@@ -257,12 +258,12 @@ def test_an_exporter_that_is_missing_fails_the_check(monkeypatch, name, value, r
     ],
 )
 def test_a_span_is_named_by_its_operation(route, model, name):
-    assert span_name(RECORD._replace(route=route, model=model)) == name
+    assert span_name(structs.replace(RECORD, route=route, model=model)) == name
 
 
 def test_charges_that_have_no_live_call_are_named_too():
-    assert span_name(RECORD._replace(route="POST /v1/batches", batch_items=3)) == "batch gpt-4o"
-    assert span_name(RECORD._replace(route="", outcome="lapsed")) == "lapsed"
+    assert span_name(structs.replace(RECORD, route="POST /v1/batches", batch_items=3)) == "batch gpt-4o"
+    assert span_name(structs.replace(RECORD, route="", outcome="lapsed")) == "lapsed"
 
 
 @pytest.mark.parametrize(
@@ -275,6 +276,6 @@ def test_charges_that_have_no_live_call_are_named_too():
     ],
 )
 def test_a_provider_has_the_conventions_name(api, provider, name):
-    record = RECORD._replace(attempts=(AttemptRecord("up", "m", "ok", 200, 1, 0, provider=provider),))
+    record = structs.replace(RECORD, attempts=(AttemptRecord("up", "m", "ok", 200, 1, 0, provider=provider),))
     upstream = Upstream.model_construct(api=api, base_url="https://llm.example")
     assert call_attributes(record, upstream)["gen_ai.provider.name"] == name

@@ -1,8 +1,9 @@
 """Usage in Bedrock's replies and streams."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
+
+from msgspec import structs
 
 from tokenweir.apis.anthropic_reply import MessagesReply
 from tokenweir.apis.fields import as_count, as_list, as_object, as_text, count_in, tier_context
@@ -97,7 +98,7 @@ class InvokeReply(Reply):
             name: count for name, value in given.items() if (count := as_count(value)) is not None
         }
         if "uncached_input_tokens" in self._counts:
-            self.usage, self.usage_is_final = replace(self.usage or Usage(), **self._counts), True
+            self.usage, self.usage_is_final = structs.replace(self.usage or Usage(), **self._counts), True
         if self.usage:
             self.usage.cache_write_1h_tokens = min(
                 self.usage.cache_write_1h_tokens, self.usage.cache_write_tokens

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec import structs
+
 from tokenweir.apis.fields import as_list, as_object, as_text, media_at, text_part
 from tokenweir.catalog.model import Model
 from tokenweir.prompt import (
@@ -58,7 +60,7 @@ def _read_part(part: Any, path: JsonPath) -> Part:
         return Thinking("".join(as_text(as_object(p).get("text")) for p in as_list(part.get("thinking"))))
     media = _read_media(kind, part)
     if media and type(path[-1]) is int:  # outside a list, as in a computer call's output, no text can stand
-        media.path = path
+        return structs.replace(media, path=path)
     return media or Unknown(part)
 
 

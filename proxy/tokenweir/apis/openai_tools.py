@@ -1,6 +1,6 @@
 """What the hosted tools of a finished response cost, beside the model's own tokens."""
 
-from dataclasses import replace
+from msgspec import structs
 
 from tokenweir.apis.fields import as_list, as_object, as_text, count_at, count_in
 from tokenweir.apis.image_tokens import USUAL_SIZE, image_tokens, read_size
@@ -24,7 +24,7 @@ def image_tool_in(tools: list[Json]) -> ImageTool | None:
 def with_image_model(usage: Usage, model: str) -> Usage:
     """For a host whose replies do not repeat the request's tools."""
     named = ((model if name == _DEFAULT_IMAGE_MODEL else name, used) for name, used in usage.tool_usage)
-    return replace(usage, tool_usage=tuple(named))
+    return structs.replace(usage, tool_usage=tuple(named))
 
 
 def note_hosted_tools(usage: Usage, response: Json) -> None:

@@ -3,10 +3,11 @@
 import hashlib
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from aiohttp import web
+from msgspec import Struct
 
 from tokenweir.auth.issued_keys import IssuedKeys, is_plain_name
 from tokenweir.config import Config, TeamSettings, is_loopback
@@ -23,7 +24,7 @@ _JWT = re.compile(r"e[\w-]+\.[\w-]+\.[\w-]*", re.ASCII)  # in base64, `{` begins
 _TEAM_NAME = re.compile(r"\w[\w .@/:+-]{0,63}")
 
 
-class Principal(NamedTuple):
+class Principal(Struct, frozen=True):
     """Who a call comes from, and the settings of their team."""
 
     team: str

@@ -1,7 +1,8 @@
 """From a call to the amounts that are held and charged for it, and from balances to what remains."""
 
 import math
-from typing import NamedTuple
+
+from msgspec import Struct, structs
 
 from tokenweir.budgets.accounts import TeamAccounts, stored_name
 from tokenweir.budgets.demand import Charge, Demand, Remaining
@@ -23,7 +24,7 @@ _MAX_ESTIMATE = 2 * 10**13  # Redis keeps 14 digits of the sum of four in a hold
 MAX_AMOUNT = 10**15
 
 
-class WorstCase(NamedTuple):
+class WorstCase(Struct, frozen=True):
     """The most that a call can cost: a part for its input, and a step for each token of its output cap."""
 
     input_nano_usd: int
@@ -50,7 +51,7 @@ def reservation_for(team: TeamAccounts, demand: Demand, hold_id: str, lease_unti
     wanted_cap, most_lowered_cap = min(cap.held_tokens, _MAX_TOKENS), min(cap.possible_tokens, _MAX_TOKENS)
     useful_cap = min(most_lowered_cap, max(1, cap.least_useful_tokens))
     choices = min(demand.choices, _MAX_TOKENS)
-    input_nano_usd, step_nano_usd = worst_case_of(demand) or (0, 0)
+    worst = worst_case_of(demand) or WorstCase(0, 0)
     return Reservation(
         team.tenant,
         team.name,
@@ -61,8 +62,8 @@ def reservation_for(team: TeamAccounts, demand: Demand, hold_id: str, lease_unti
         accounts=team.of_call(caller, demand.model),
         hold_id=hold_id if demand.highest_rates else hold_id + UNPRICED_SUFFIX,
         lease_until=lease_until,
-        input_nano_usd=input_nano_usd,
-        step_nano_usd=step_nano_usd,
+        input_nano_usd=worst.input_nano_usd,
+        step_nano_usd=worst.step_nano_usd,
         input_tokens=min(demand.max_input_tokens, MAX_AMOUNT),
         step_tokens=choices,
         wanted_cap=wanted_cap,
@@ -99,7 +100,7 @@ def counts_of(charge: Charge) -> tuple[int, ...]:
 
 def estimate_counts(charge: Charge) -> tuple[int, ...]:
     """A charge as the record of a hold keeps it, for its lapse."""
-    counts = counts_of(charge._replace(estimated=True))[: len(COLUMNS)]
+    counts = counts_of(structs.replace(charge, estimated=True))[: len(COLUMNS)]
     return tuple(min(count, _MAX_ESTIMATE) for count in counts)
 
 

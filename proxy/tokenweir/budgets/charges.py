@@ -1,7 +1,8 @@
 """From what a call used to what it is charged."""
 
-from dataclasses import replace
 from datetime import datetime
+
+from msgspec import structs
 
 from tokenweir.budgets.demand import Charge
 from tokenweir.catalog import Catalog, Model
@@ -17,12 +18,12 @@ def charge_for(
     estimated: bool = False,
 ) -> Charge:
     """The charge for `usage`, which is `estimated` if the provider did not report it."""
-    nano_usd, basis = catalog.cost(model, usage, at, reply_model)
+    cost = catalog.cost(model, usage, at, reply_model)
     return Charge(
         usage,
-        nano_usd,
-        estimated or usage.is_partly_estimated or basis == "assumed",
-        is_priced=basis is not None,
+        cost.nano_usd,
+        estimated or usage.is_partly_estimated or cost.basis == "assumed",
+        is_priced=cost.basis is not None,
     )
 
 
@@ -34,8 +35,8 @@ def cache_savings_nano_usd(
     if not usage.cache_read_tokens:
         return 0
     if usage.stated_nano_usd is not None:  # it says nothing of the call that was not made
-        usage = replace(usage, stated_nano_usd=None)
+        usage = structs.replace(usage, stated_nano_usd=None)
         cost_nano_usd = catalog.cost_nano_usd(model, usage, at, reply_model)
     uncached_tokens = usage.uncached_input_tokens + usage.cache_read_tokens
-    uncached = replace(usage, uncached_input_tokens=uncached_tokens, cache_read_tokens=0)
+    uncached = structs.replace(usage, uncached_input_tokens=uncached_tokens, cache_read_tokens=0)
     return max(0, catalog.cost_nano_usd(model, uncached, at, reply_model) - cost_nano_usd)

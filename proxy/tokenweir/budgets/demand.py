@@ -1,13 +1,13 @@
 """What the request's path tells the budgets, and what it hears back."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from tokenweir.catalog.model import Rates
 from tokenweir.planning.output_cap import OutputCap
 from tokenweir.usage import Usage
 
 
-class Caller(NamedTuple):
+class Caller(Struct, frozen=True):
     """Whose budgets a call counts against."""
 
     team: str
@@ -16,7 +16,7 @@ class Caller(NamedTuple):
     session: str = ""
 
 
-class Demand(NamedTuple):
+class Demand(Struct, frozen=True):
     """A call that asks to be admitted."""
 
     caller: Caller
@@ -30,7 +30,7 @@ class Demand(NamedTuple):
     highest_rates: Rates | None
 
 
-class Charge(NamedTuple):
+class Charge(Struct, frozen=True):
     """What a call used and cost."""
 
     usage: Usage
@@ -40,14 +40,14 @@ class Charge(NamedTuple):
     requests: int = 1  # more for the items of a batch
 
 
-class Remaining(NamedTuple):
+class Remaining(Struct, frozen=True):
     """What the tightest budget of each unit has left; None where no budget has that unit."""
 
     nano_usd: int | None = None
     tokens: int | None = None
 
 
-class Admission(NamedTuple):
+class Admission(Struct, frozen=True):
     """The terms on which the budgets let a call go."""
 
     cap: OutputCap  # the demand's, or a lower one that a hard budget can pay for

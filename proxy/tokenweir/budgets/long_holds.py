@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import orjson
+from msgspec import structs
 
 from tokenweir.budgets.accounts import Accounts, TeamAccounts, is_for_each, stored_name
 from tokenweir.budgets.admission import AdmissionControl, refusal_by_settings
@@ -180,7 +181,7 @@ class LongHolds:
         if outcome.verdict is Verdict.OK:
             return None
         return refusal_for(
-            team, entry.checks[outcome.account_index], replace(outcome, account_index=0), "this batch"
+            team, entry.checks[outcome.account_index], structs.replace(outcome, account_index=0), "this batch"
         )
 
 

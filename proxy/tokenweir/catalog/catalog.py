@@ -6,6 +6,8 @@ from datetime import datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from msgspec import structs
+
 from tokenweir.catalog.costs import Cost, cost_of, sum_of
 from tokenweir.catalog.entries import Entries, Entry, routing_entry
 from tokenweir.catalog.families import maker
@@ -106,7 +108,7 @@ class Catalog:
         prices = self._prices_billed(model, reply_model)
         if not (usage.delegated or usage.tool_usage) or (usage.is_of_system and model.price_is_configured):
             return cost_of(usage, at, prices, model.unit_prices)
-        rest, others = replace(usage), []
+        rest, others = structs.replace(usage), []
         for name, share in usage.delegated:
             if delegate := self._prices_of_delegate(model, name):
                 others.append(cost_of(_billed_with(usage, share), at, delegate, None))
@@ -131,7 +133,7 @@ class Catalog:
         if usage.stated_nano_usd is None and not usage.delegated:
             return costs
         by_rates = prices.cost_nano_usd(usage, at) or 1
-        billed = self.cost_nano_usd(model, replace(usage, tool_usage=()), at, reply_model)
+        billed = self.cost_nano_usd(model, structs.replace(usage, tool_usage=()), at, reply_model)
         return TokenCosts(*(cost * billed // by_rates for cost in costs))
 
     def _prices_billed(self, model: Model, reply_model: str | None) -> Prices | None:
@@ -184,7 +186,11 @@ def _tells_model(deployment: str, reply_model: str) -> bool:
 
 def _billed_with(usage: Usage, part: Usage) -> Usage:
     """Another model's part of a batch's item is at batch prices too."""
-    return replace(part, price_context=(*part.price_context, BATCH)) if BATCH in usage.price_context else part
+    return (
+        structs.replace(part, price_context=(*part.price_context, BATCH))
+        if BATCH in usage.price_context
+        else part
+    )
 
 
 def _bounded(name: str) -> str:

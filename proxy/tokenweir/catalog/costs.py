@@ -4,13 +4,14 @@ A configured price wins, then the cost that the provider states, then the list p
 """
 
 from datetime import datetime
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from tokenweir.catalog.model import Basis, Prices
 from tokenweir.usage import Usage
 
 
-class Cost(NamedTuple):
+class Cost(Struct, frozen=True):
     """An amount, and what it rests on."""
 
     nano_usd: int

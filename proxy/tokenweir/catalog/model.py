@@ -27,7 +27,10 @@ class Rates:
 
 
 class Surcharges(NamedTuple):
-    """What a request asks for that can make its tokens cost more than the plain rate."""
+    """What a request asks for that can make its tokens cost more than the plain rate.
+
+    A batch's manifest stores it as a list, so a new field goes last and needs a default.
+    """
 
     price_context: tuple[tuple[str, str], ...] = ()
     cache_write: str | None = None  # as in `Prompt`

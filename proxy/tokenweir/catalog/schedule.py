@@ -4,12 +4,12 @@ The rates are compiled from genai-prices, so that a bill takes microseconds.
 """
 
 from bisect import bisect_left
-from dataclasses import replace
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import NamedTuple
 
 from genai_prices.types import ModelInfo, ModelPrice, TieredPrices
+from msgspec import structs
 
 from tokenweir.catalog.model import Basis, Rates, Surcharges
 from tokenweir.catalog.rate_card import Factor, RateCard
@@ -57,7 +57,7 @@ class PriceSchedule:
 
     def units_nano_usd(self, usage: Usage, at: datetime) -> int | None:
         if 0 < usage.audio_seconds < self._least_audio_seconds:
-            usage = replace(usage, audio_seconds=self._least_audio_seconds)
+            usage = structs.replace(usage, audio_seconds=self._least_audio_seconds)
         return self._card_for(usage, at).units_nano_usd(usage)
 
     def plain_rates(self, input_tokens: int, at: datetime) -> Rates:

@@ -1,6 +1,6 @@
 """How each maker's prompt cache works, from the makers' guides to caching as of December 2026."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from tokenweir.catalog.generation import Generation
 
@@ -8,7 +8,7 @@ _FIVE_MINUTES = 300
 _LIFETIME_SECONDS = {"5m": _FIVE_MINUTES, "30m": 1800, "1h": 3600, "12h": 12 * 3600}
 
 
-class CacheRules(NamedTuple):
+class CacheRules(Struct, frozen=True):
     """When a provider serves the start of a prompt from its cache."""
 
     least_tokens: int = 1024

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from tokenweir.conversations.cache_rules import CacheRules
 from tokenweir.conversations.memory import Recall, Turn
 from tokenweir.conversations.outline import Outline
@@ -37,7 +39,7 @@ class Cause(StrEnum):
     UNEXPLAINED = "unexplained"
 
 
-class CacheMiss(NamedTuple):
+class CacheMiss(Struct, frozen=True):
     """Input that a call paid for in full, and that a cache could have served."""
 
     cause: Cause

@@ -1,8 +1,8 @@
 """Counts a follow-up turn as the last bill plus what is new."""
 
 import math
-from dataclasses import replace
-from typing import NamedTuple
+
+from msgspec import Struct, structs
 
 from tokenweir.conversations.memory import Bill, Turn
 from tokenweir.conversations.outline import Outline
@@ -17,7 +17,7 @@ _UNSEEN_REASONING_TOKENS = 384
 _LEAST_BILLED_SHARE = 0.5
 
 
-class Lesson(NamedTuple):
+class Lesson(Struct, frozen=True):
     """A count that builds on the last bill, and how much of it is reasoning that is sent back."""
 
     learned: Count
@@ -33,7 +33,9 @@ def learned_count(count: Count, outline: Outline, last: Turn | None, is_reasonin
     bill, start = last.bill, len(last.outline.pieces)
     if not _is_plausible(bill):
         margin_tokens = max(count.margin_tokens, _NEW_MARGIN_TOKENS)
-        return Lesson(replace(count, margin_tokens=margin_tokens, exact=False), _reasoning(outline).tokens)
+        return Lesson(
+            structs.replace(count, margin_tokens=margin_tokens, exact=False), _reasoning(outline).tokens
+        )
     then, now = _reasoning(last.outline), _reasoning(outline)
     new_tokens = (count.tokens - now.tokens) - (bill.counted_tokens - then.tokens)
     own_margin_tokens = (count.margin_tokens - now.margin_tokens) - (bill.margin_tokens - then.margin_tokens)
@@ -48,7 +50,8 @@ def learned_count(count: Count, outline: Outline, last: Turn | None, is_reasonin
         margin_tokens = max(margin_tokens, min(margin_tokens + _UNSEEN_REASONING_TOKENS, count.margin_tokens))
     tokens = bill.input_tokens - last.reasoning_tokens + new_tokens + reasoning_tokens
     return Lesson(
-        replace(count, tokens=max(1, tokens), margin_tokens=margin_tokens, exact=False), reasoning_tokens
+        structs.replace(count, tokens=max(1, tokens), margin_tokens=margin_tokens, exact=False),
+        reasoning_tokens,
     )
 
 

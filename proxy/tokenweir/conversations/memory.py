@@ -5,8 +5,8 @@ import itertools
 import operator
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+
+from msgspec import Struct, structs
 
 from tokenweir.conversations.outline import Outline
 
@@ -19,7 +19,7 @@ _KEY_BYTES = 120
 _LEAST_KNOWN_SHARE = 0.5  # of a changed conversation's pieces
 
 
-class Bill(NamedTuple):
+class Bill(Struct, frozen=True):
     """What a call's input was counted as, and what the provider then reported."""
 
     counted_tokens: int  # by the proxy's own count
@@ -32,8 +32,7 @@ class Bill(NamedTuple):
     teaches: bool = True  # nothing at all is in it that the request does not show
 
 
-@dataclass(slots=True, eq=False)
-class Turn:
+class Turn(Struct, eq=False):
     """One call that was served."""
 
     outline: Outline
@@ -53,7 +52,7 @@ class Turn:
     parent: "Turn | None" = None
 
 
-class Recall(NamedTuple):
+class Recall(Struct, frozen=True):
     """What the memory knows of a request."""
 
     pieces: int  # that the request has
@@ -96,7 +95,7 @@ class ConversationMemory:
             return changed
         if recall.previous or shared >= outline.opening:
             return recall
-        return recall._replace(variant=self._variant(salt, outline))
+        return structs.replace(recall, variant=self._variant(salt, outline))
 
     def remember(self, team: str, turn: Turn, recall: Recall) -> None:
         outline, salt = turn.outline, hash(team)
@@ -141,7 +140,7 @@ class ConversationMemory:
             return None
         # The reply is followed by as many pieces as before, if the request has them, changed or not.
         resent = min(anchor + len(before.pieces) - _anchor(before), len(outline.pieces))
-        return recall._replace(previous=turn, unchanged=unchanged, resent=resent)
+        return structs.replace(recall, previous=turn, unchanged=unchanged, resent=resent)
 
     def _variant(self, salt: int, outline: Outline) -> Turn | None:
         found = set(filter(None, map(self._turns.get, _variant_keys(salt, outline))))

@@ -6,8 +6,8 @@ The hashes are Python's own, whose key is random. An outline holds no text but t
 from array import array
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from tokenweir.apis.cache_marks import Block
 from tokenweir.conversations.system_text import SystemText
@@ -23,7 +23,7 @@ _TOOL_BYTES = 80
 _BLOCK_BYTES = 10
 
 
-class Reasoning(NamedTuple):
+class Reasoning(Struct, frozen=True):
     """The count of the reasoning that one message sends back."""
 
     piece: int
@@ -31,7 +31,7 @@ class Reasoning(NamedTuple):
     replies_before: int  # pieces since the last one that the model did not write
 
 
-class ToolUse(NamedTuple):
+class ToolUse(Struct, frozen=True):
     """What a conversation has done with its tools so far."""
 
     called: frozenset[str] = frozenset()
@@ -44,7 +44,7 @@ class ToolUse(NamedTuple):
         return self.last_tool if self.repeats >= LOOP_CALLS else None
 
 
-class Checkpoint(NamedTuple):
+class Checkpoint(Struct, frozen=True):
     """The state of an outline just before one of its messages, from which a longer one can go on."""
 
     pieces: int
@@ -53,8 +53,7 @@ class Checkpoint(NamedTuple):
     media_kinds: frozenset[MediaKind]
 
 
-@dataclass(slots=True, eq=False)
-class Outline:
+class Outline(Struct, eq=False):
     """The pieces of one prompt. A piece is a tool, or one block of the system text or of a message."""
 
     pieces: "array[int]"

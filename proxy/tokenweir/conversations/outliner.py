@@ -107,8 +107,10 @@ class _Walk:
         self._opening = self._first_message = len(self._pieces)
 
     def resume(self, earlier: Outline) -> None:
-        assert earlier.checkpoint is not None
-        end, self._tool_use, self._has_thinking, self._media_kinds = earlier.checkpoint
+        checkpoint = earlier.checkpoint
+        assert checkpoint is not None
+        end, self._tool_use = checkpoint.pieces, checkpoint.tool_use
+        self._has_thinking, self._media_kinds = checkpoint.has_thinking, checkpoint.media_kinds
         self._pieces, self._chain, self._ends = earlier.pieces[:end], earlier.chain[:end], earlier.ends[:end]
         self._tool_names, self._opening, self._first_message = (
             earlier.tool_names,
@@ -206,10 +208,10 @@ class _Walk:
         return tuple(part.ids) if isinstance(part, TokenIds) else encode(without_mark(part.raw))
 
     def _note_call(self, name: str, call: int) -> None:
-        called, _, last_call, repeats = self._tool_use
+        before, called = self._tool_use, self._tool_use.called
         if name not in called and name in self._tool_names:
             called |= {name}
-        self._tool_use = ToolUse(called, name, call, repeats + 1 if call == last_call else 1)
+        self._tool_use = ToolUse(called, name, call, before.repeats + 1 if call == before.last_call else 1)
 
 
 def _address(media: Media, message: Any) -> bytes:

@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
+
+from msgspec import Struct, field
 
 from tokenweir.catalog.model import Model
 from tokenweir.counting.cache import CountCache
@@ -32,8 +33,7 @@ def note_reasoning(reasoning: dict[int, Estimate], at: int, tokens: float, margi
         reasoning[at] = Estimate(known_tokens + round(tokens), known_margin_tokens + round(margin_tokens))
 
 
-@dataclass(slots=True)
-class Count:
+class Count(Struct):
     """The input tokens of one request, in all and by part."""
 
     tokens: int  # the best guess of the bill, media and framing included
@@ -46,8 +46,8 @@ class Count:
     tool_tokens: int = 0  # tool definitions and the output schema
     media_tokens: int = 0
     # The part of a message's tokens and of the margin that is reasoning sent back, by the message's position.
-    reasoning: Mapping[int, Estimate] = field(default_factory=dict, compare=False)
-    progress: Progress | None = field(default=None, compare=False)  # at the prompt's checkpoint
+    reasoning: Mapping[int, Estimate] = field(default_factory=dict)
+    progress: Progress | None = None  # at the prompt's checkpoint
 
     @property
     def ceiling_tokens(self) -> int:

@@ -3,7 +3,8 @@
 import logging
 import math
 import threading
-from dataclasses import replace
+
+from msgspec import structs
 
 from tokenweir.catalog.model import Model
 from tokenweir.config import Limits
@@ -60,10 +61,10 @@ class Counter:
         """The conversation before a summary is not billed."""
         messages, first = prompt.messages, prompt.compacted_messages
         read = [at for at, message in enumerate(messages) if at >= first or message.role == "system"]
-        billed = replace(prompt, messages=[messages[at] for at in read])
+        billed = structs.replace(prompt, messages=[messages[at] for at in read])
         count = self._family.count(billed, self._model, allowance_chars)
         sizes = dict(zip(read, count.message_tokens, strict=True))
-        return replace(
+        return structs.replace(
             count,
             message_tokens=[sizes.get(at, 0) for at in range(len(messages))],
             margin_tokens=count.margin_tokens + _SUMMARY_MARGIN_TOKENS,

@@ -155,11 +155,11 @@ class Estimator(ABC, Generic[T]):
         )
         sizes: list[int] = []
         system_tokens, previous_role = 0, ""
-        checkpoint_at, gap_at, _, at_gap_end, _ = self.prompt.span
+        span = self.prompt.span
         for at, message in enumerate(self.prompt.messages):
-            if at == gap_at:
-                self.margin_tokens, self.media_tokens, system_tokens = at_gap_end
-            if at == checkpoint_at:
+            if at == span.gap_at:
+                self.margin_tokens, self.media_tokens, system_tokens = span.progress
+            if at == span.checkpoint_at:
                 self._progress = Progress(self.margin_tokens, self.media_tokens, system_tokens)
             role, parts = message.role, message.parts
             part = parts[0] if len(parts) == 1 else None

@@ -11,6 +11,8 @@ from collections.abc import AsyncIterator, Sequence
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
+from msgspec import structs
+
 from tokenweir.apis.refusals import status_of
 from tokenweir.budgets.charges import charge_for
 from tokenweir.budgets.demand import Caller, Demand
@@ -107,7 +109,8 @@ class _Bookkeeper:
         return None
 
     def _refused(self, call: SampleCall, refusal: Refusal) -> CallRecord:
-        return self._record(call, self._targets(call)[0])._replace(
+        return structs.replace(
+            self._record(call, self._targets(call)[0]),
             outcome=refusal.code.value,
             status=status_of(refusal.code),
             message=refusal.figures_and_remedy,
@@ -128,7 +131,7 @@ class _Bookkeeper:
 
         miss, tools = call.cache_miss, None
         if miss:
-            miss = miss._replace(nano_usd=saving_nano_usd(served_from_cache(usage, miss.lost_tokens)))
+            miss = structs.replace(miss, nano_usd=saving_nano_usd(served_from_cache(usage, miss.lost_tokens)))
         if call.called_tools is not None:
             ends = tuple(itertools.accumulate(AGENT_TOOL_TOKENS.values()))
             nano_usd = saving_nano_usd(without_start(usage, call.tool_tokens))
@@ -139,7 +142,8 @@ class _Bookkeeper:
             _attempt(model, Outcome.OK, 200, seconds, charge.cost_nano_usd),
         )
         costs = catalog.token_costs(model, usage, at)
-        return self._record(call, model)._replace(
+        return structs.replace(
+            self._record(call, model),
             attempts=attempts,
             received=_received(call) if call.trimmed_tokens else None,
             forwarding=_forwarding(call),

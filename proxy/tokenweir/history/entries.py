@@ -1,6 +1,6 @@
 """What the history stores of a call, as plain values that are ready for either database."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from tokenweir.store.entries import TOTAL_COLUMNS
 from tokenweir.token_costs import TokenCosts
@@ -33,7 +33,7 @@ WASTE_FIGURES = ("charges", "priced", "nano_usd")
 Row = tuple[str | int, ...]
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True):
     """One call on its way to the database."""
 
     request_id: str

@@ -1,5 +1,7 @@
 """Adapts a fitted request to its upstream: the path, the model's name, and the fields that it takes."""
 
+from msgspec import structs
+
 from tokenweir.apis.betas import without_betas
 from tokenweir.apis.cloud_paths import path_on_vertex
 from tokenweir.apis.model_names import model_in_path, model_members, renamed_path
@@ -30,20 +32,23 @@ def adapt_to_upstream(
     if upstream and upstream.drop_betas:
         members, dropped = without_betas(body.members, upstream.drop_betas)
         if dropped:
-            plan, body = plan._replace(dropped_betas=dropped), body._replace(members=members, as_sent=None)
+            plan, body = (
+                structs.replace(plan, dropped_betas=dropped),
+                structs.replace(body, members=members, as_sent=None),
+            )
     quirks = plan.hints.quirks
     if (
         request.prompt.stream
         and _may_ask_for_usage(upstream, raw.observes)
         and not quirks.refuses_stream_options
     ):
-        body = body._replace(written=body.written | raw.api.usage_members(as_received, plan.model))
+        body = structs.replace(body, written=body.written | raw.api.usage_members(as_received, plan.model))
     if raw.observes:
         return plan, body
 
     cap_field = quirks.cap_field or _cap_field(upstream, plan.model)
     if upstream and plan.cap.tokens and raw.api.ignores_cap(as_received, cap_field):
-        plan = plan._replace(cap=plan.cap._replace(is_ours=True))
+        plan = structs.replace(plan, cap=structs.replace(plan.cap, is_ours=True))
     may_count = fitted.is_in_doubt and upstream is not None and upstream.use_count_route
     count_request = _count_request(request, plan, body.path) if may_count else None
     return plan, UpstreamBody(body.path, body.members, body.as_sent, body.written, cap_field, count_request)
@@ -60,14 +65,14 @@ def _renamed(request: ParsedRequest, plan: Plan, body: UpstreamBody) -> Upstream
     path = renamed_path(body.path, name, is_for_azure=plan.model.provider == "azure")
     is_path_enough = vendor != "gemini" and "model" not in body.members and model_in_path(path)
     written = {} if is_path_enough or request.unreadable else model_members(body.members, vendor, name)
-    return body._replace(path=path, written=written)
+    return structs.replace(body, path=path, written=written)
 
 
 def _on_vertex(request: ParsedRequest, plan: Plan, body: UpstreamBody) -> UpstreamBody:
     """A request to Anthropic's or Gemini's own path, as Vertex takes it."""
     path = path_on_vertex(body.path, plan.target.name, plan.traits.stream)
     if request.raw.api.vendor != "anthropic" or request.unreadable:
-        return body._replace(path=path)
+        return structs.replace(body, path=path)
     version = request.raw.anthropic_version or _FIRST_VERSION
     members = {"anthropic_version": _FIRST_VERSION_ON_VERTEX if version == _FIRST_VERSION else version}
     members |= {name: value for name, value in body.members.items() if name != "model"}

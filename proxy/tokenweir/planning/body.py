@@ -1,20 +1,20 @@
 """The body that goes upstream. Its output cap is written last, once the budgets have had their say."""
 
-from typing import NamedTuple
+from msgspec import Struct, structs
 
 from tokenweir.jsoncodec import encode, encode_members
 from tokenweir.planning.plan import Plan
 from tokenweir.prompt import Json
 
 
-class CountRequest(NamedTuple):
+class CountRequest(Struct, frozen=True):
     """A request that asks the provider for its own count."""
 
     path: str
     body: bytes
 
 
-class UpstreamBody(NamedTuple):
+class UpstreamBody(Struct, frozen=True):
     """The path and text that belong to a `Plan`, kept apart so that they can be freed while a stream runs."""
 
     path: str
@@ -56,4 +56,4 @@ class UpstreamBody(NamedTuple):
             name: value if name in plan.api.cap_fields else encode(value)
             for name, value in self.members.items()
         }
-        return self._replace(members=members)
+        return structs.replace(self, members=members)

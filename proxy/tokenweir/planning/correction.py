@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass, replace
 
+from msgspec import structs
+
 from tokenweir.apis.overflow import TooLong
 from tokenweir.catalog import Model
 from tokenweir.counting.count import Count
@@ -48,7 +50,7 @@ class Correction:
         )
 
     def count(self, count: Count, is_edited: bool) -> Count:
-        scaled = replace(
+        scaled = structs.replace(
             count,
             tokens=math.ceil(count.tokens * self.ratio),
             message_tokens=[round(tokens * self.ratio) for tokens in count.message_tokens],

@@ -1,8 +1,8 @@
 """Counts one request for one model, and makes it fit that model's and the team's limits."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import NamedTuple
+
+from msgspec import Struct, structs
 
 from tokenweir import trimming
 from tokenweir.catalog import Model, Surcharges
@@ -27,7 +27,7 @@ class NeedsWholePrompt(Exception):
     """The prompt has a gap, and is too long to go on as it is."""
 
 
-class Fitted(NamedTuple):
+class Fitted(Struct, frozen=True):
     """A plan, and the request's body after its trim."""
 
     plan: Plan
@@ -113,7 +113,7 @@ class Fitter:
         removes_thinking = (
             self._api.vendor in ("anthropic", "bedrock") and not self._prompt.drops_stale_thinking
         )
-        uncapped = Room(self._api, replace(self._prompt, output_cap=None), self._model, self._team)
+        uncapped = Room(self._api, structs.replace(self._prompt, output_cap=None), self._model, self._team)
         job = trimming.Job(
             self._prompt,
             count,
@@ -159,7 +159,7 @@ class Fitter:
     def _count(self, prompt: Prompt) -> Count:
         count = self._counter.count(prompt, None if self._may_block else _INLINE_NEW_CHARS)
         if self._stored_tokens and not prompt.provider_truncates:
-            count = replace(count, tokens=count.tokens + self._stored_tokens, exact=False)
+            count = structs.replace(count, tokens=count.tokens + self._stored_tokens, exact=False)
         correction = self._correction
         return correction.count(count, is_edited=prompt is not self._prompt) if correction else count
 
@@ -210,8 +210,10 @@ class Fitter:
     def _as_observed(self, enforced: Plan) -> Plan:
         """The plan that changes nothing, with the first thing that `enforced` does as its `would`."""
         plan = self._plan(enforced.received, None, None) if enforced.removals else enforced
-        cap = plan.cap._replace(tokens=self._room.requested_cap, is_ours=False)
-        return plan._replace(cap=cap, refusal=None, would=self._request.unreadable or _first_action(enforced))
+        cap = structs.replace(plan.cap, tokens=self._room.requested_cap, is_ours=False)
+        return structs.replace(
+            plan, cap=cap, refusal=None, would=self._request.unreadable or _first_action(enforced)
+        )
 
 
 def _media_kinds(prompt: Prompt) -> set[MediaKind]:

@@ -6,9 +6,10 @@ outlining go on from a checkpoint. Anything but a plain fit, such as a trim, rea
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
+from msgspec import Struct, structs
 
 from tokenweir.apis.wire import WireApi
 from tokenweir.catalog import Model
@@ -27,7 +28,7 @@ _MESSAGE_BYTES = 40
 _FAR_REACHING = (b'"cache_control":', b'"cachePoint":', b'"citations":{')
 
 
-class KnownStart(NamedTuple):
+class KnownStart(Struct, frozen=True):
     """What was found in a request's first messages. It holds no text."""
 
     model: Model
@@ -36,7 +37,7 @@ class KnownStart(NamedTuple):
     is_turn_over: bool  # the user spoke after the checkpoint, which changes how earlier reasoning is billed
 
 
-class Shortcut(NamedTuple):
+class Shortcut(Struct, frozen=True):
     """How one request uses the known starts."""
 
     known: KnownStart | None  # that it resumes from
@@ -66,7 +67,9 @@ class KnownStarts:
         prompt, known, known_key, gap_end = self._read_with_gap(api, body, starts)
         skipped = len(known.span.gap_tokens) if known else 0
         checkpoint_at = _checkpoint_in(prompt, starts, gap_end)
-        prompt.span = Span(checkpoint_at, *known.span[1:]) if known else Span(checkpoint_at)
+        prompt.span = (
+            structs.replace(known.span, checkpoint_at=checkpoint_at) if known else Span(checkpoint_at)
+        )
         next_key = starts.key(checkpoint_at + skipped) if checkpoint_at > 0 else None
         return prompt, Shortcut(known, known_key, next_key)
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from msgspec import structs
+
 from tokenweir.apis.media.base import MediaApi
 from tokenweir.apis.media.forms import is_form, with_field
 from tokenweir.apis.model_names import model_in_path, renamed_path
@@ -79,12 +81,16 @@ def _body_for(request: ParsedRequest, api: MediaApi, plan: Plan) -> UpstreamBody
     body = UpstreamBody(raw.path, fields if is_json else {}, raw.body, {})
     if not plan.target.entry:
         return body
-    body = body._replace(path=renamed_path(raw.path, name, is_for_azure=plan.model.provider == "azure"))
+    body = structs.replace(
+        body, path=renamed_path(raw.path, name, is_for_azure=plan.model.provider == "azure")
+    )
     if api.names_model_in_query:
-        return body._replace(model_parameter="deployment" if body.path == "/openai/realtime" else "model")
+        return structs.replace(
+            body, model_parameter="deployment" if body.path == "/openai/realtime" else "model"
+        )
     is_implied = model_in_path(body.path) or (name == api.default_model and not model_in_path(raw.path))
     if request.unreadable or fields.get("model", name if is_implied else None) == name:
         return body
     if is_form(raw.content_type):
-        return body._replace(as_sent=with_field(raw.body, raw.content_type, "model", name))
-    return body._replace(written={"model": name}) if is_json else body
+        return structs.replace(body, as_sent=with_field(raw.body, raw.content_type, "model", name))
+    return structs.replace(body, written={"model": name}) if is_json else body

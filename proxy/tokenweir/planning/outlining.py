@@ -1,5 +1,7 @@
 """Outlines a fitted request for the conversation memory, and adds the cache marks that the memory chose."""
 
+from msgspec import structs
+
 from tokenweir.apis.cache_marks import with_cache_marks
 from tokenweir.conversations.outliner import Outliner
 from tokenweir.planning.fitting import Fitted
@@ -24,6 +26,6 @@ def with_outline(request: ParsedRequest, fitted: Fitted, outliner: Outliner, sta
         members, marks = with_cache_marks(prompt, plan.hints.cache_marks)
     if marks:
         outline.is_marked = True
-        plan = plan._replace(surcharges=plan.surcharges._replace(cache_write="5m"))
+        plan = structs.replace(plan, surcharges=plan.surcharges._replace(cache_write="5m"))
     conversation = Conversation(outline, plan.forwarded, marks)
-    return Fitted(plan._replace(conversation=conversation), members, fitted.is_in_doubt)
+    return Fitted(structs.replace(plan, conversation=conversation), members, fitted.is_in_doubt)

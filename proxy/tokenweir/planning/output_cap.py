@@ -4,7 +4,7 @@ The cap starts as the one that the request asks for. The team's `max_output_toke
 that the input leaves in the window, then what a hard budget can pay for.
 """
 
-from typing import NamedTuple
+from msgspec import Struct, structs
 
 from tokenweir.apis.wire import WireApi
 from tokenweir.catalog import Model
@@ -19,7 +19,7 @@ _LEAST_USEFUL_TOKENS = 256
 _LEAST_USEFUL_UNDIVIDABLE_TOKENS = 4096
 
 
-class OutputCap(NamedTuple):
+class OutputCap(Struct, frozen=True):
     """The limit on the tokens of each answer to one request."""
 
     tokens: int | None  # as it is forwarded; None if there is none, 0 if there is no output
@@ -46,7 +46,7 @@ class OutputCap(NamedTuple):
         """This cap, or a lower one if a hold covers only `tokens`."""
         if tokens >= self.held_tokens:
             return self
-        return self._replace(tokens=min(tokens, self.possible_tokens), is_ours=True)
+        return structs.replace(self, tokens=min(tokens, self.possible_tokens), is_ours=True)
 
 
 class Room:

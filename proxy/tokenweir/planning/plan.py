@@ -1,7 +1,8 @@
 """The plan for sending one request to one target."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct, structs
 
 from tokenweir.apis.cache_marks import Block
 from tokenweir.apis.media.base import Expected
@@ -19,7 +20,7 @@ from tokenweir.prompt import Json
 from tokenweir.trimming import Removal
 
 
-class Quirks(NamedTuple):
+class Quirks(Struct, frozen=True):
     """What a target has shown that it does not take, of the fields that the proxy writes."""
 
     refuses_stream_options: bool = False
@@ -28,7 +29,7 @@ class Quirks(NamedTuple):
     refuses_cache_marks: bool = False
 
 
-class Hints(NamedTuple):
+class Hints(Struct, frozen=True):
     """What earlier calls and attempts have shown, for planning the next."""
 
     stored_tokens: int | None = None  # the history behind the request's `previous_response_id`
@@ -41,7 +42,7 @@ class Hints(NamedTuple):
 NO_HINTS = Hints()
 
 
-class Conversation(NamedTuple):
+class Conversation(Struct, frozen=True):
     """The forwarded prompt as the conversation memory sees it, and what the memory knows of it."""
 
     outline: Outline
@@ -51,7 +52,7 @@ class Conversation(NamedTuple):
     reasoning_tokens: int = 0  # that it sends back, as far as is known
 
 
-class Plan(NamedTuple):
+class Plan(Struct, frozen=True):
     """The counts, trim and output cap of a request for one target. It holds no prompt text."""
 
     api: WireApi
@@ -91,7 +92,7 @@ class Plan(NamedTuple):
         """This plan with the cap that its hold covers, or less if the target has refused one so large."""
         if cap.is_ours and (largest_tokens := self.hints.quirks.largest_cap_tokens):
             cap = cap.lowered_to(largest_tokens)
-        return self if cap is self.cap else self._replace(cap=cap)
+        return self if cap is self.cap else structs.replace(self, cap=cap)
 
     @property
     def trimmed_tokens(self) -> int:

@@ -1,5 +1,7 @@
 """Plans a parsed request for a target."""
 
+from msgspec import structs
+
 from tokenweir.apis.stored_state import without_reasoning
 from tokenweir.catalog import Model
 from tokenweir.config import Config
@@ -64,7 +66,7 @@ class Planner:
         if request.raw.api.is_media:
             return plan_media(request, model, counter, target, may_block)
         if request.shortcut and not _allows_shortcut(request.shortcut, model, hints):
-            request = request.in_full()._replace(shortcut=None)
+            request = structs.replace(request.in_full(), shortcut=None)
         try:
             fitted = Fitter(request, model, counter, target, hints, may_block).fit()
             if hints.drops_reasoning:
@@ -90,8 +92,8 @@ def _without_reasoning(request: ParsedRequest, whole: Fitted, counter: Counter, 
     body, positions = without_reasoning(api, request.prompt.body)
     if not positions:
         return whole
-    stripped = request._replace(prompt=api.read(body))
-    plan, members, _ = Fitter(stripped, first.model, counter, first.target, first.hints, may_block).fit()
+    stripped = structs.replace(request, prompt=api.read(body))
+    fitted = Fitter(stripped, first.model, counter, first.target, first.hints, may_block).fit()
     removals = [Removal("thinking_invalidated", positions)]
-    removals += [each for each in plan.removals if each.reason != "thinking_invalidated"]
-    return Fitted(plan._replace(received=first.received, removals=removals), members)
+    removals += [each for each in fitted.plan.removals if each.reason != "thinking_invalidated"]
+    return Fitted(structs.replace(fitted.plan, received=first.received, removals=removals), fitted.members)

@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec import structs
+
 from tokenweir.planning.body import UpstreamBody
 from tokenweir.planning.plan import Plan, Quirks
 
@@ -28,16 +30,20 @@ def quirks_after_error(error: str, plan: Plan, body: UpstreamBody) -> Quirks:
     """The plan's quirks, and the one that an error shows if it is about a field that the proxy wrote."""
     quirks, written_tokens = plan.hints.quirks, plan.cap.written_tokens
     if body.asks_for_usage and _USAGE_FIELD.search(error):
-        return quirks._replace(refuses_stream_options=True)
+        return structs.replace(quirks, refuses_stream_options=True)
     if plan.hints.cache_marks and _CACHE_FIELD.search(error):
-        return quirks._replace(refuses_cache_marks=True)
+        return structs.replace(quirks, refuses_cache_marks=True)
     if not written_tokens or not _CAP_FIELD.search(error):
         return quirks
     if _UNKNOWN_FIELD.search(error) and not _LARGEST_CAP.search(error):
         added = next((name for name in body.cap_members(plan) if name not in body.members), "")
-        return quirks._replace(cap_field=_OTHER_NAME.get(added, quirks.cap_field))
+        return structs.replace(quirks, cap_field=_OTHER_NAME.get(added, quirks.cap_field))
     largest_tokens = _stated_largest_cap(error) or _BLIND_CAP_TOKENS
-    return quirks._replace(largest_cap_tokens=largest_tokens) if largest_tokens < written_tokens else quirks
+    return (
+        structs.replace(quirks, largest_cap_tokens=largest_tokens)
+        if largest_tokens < written_tokens
+        else quirks
+    )
 
 
 def _stated_largest_cap(error: str) -> int | None:

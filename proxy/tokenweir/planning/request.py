@@ -1,7 +1,8 @@
 """A request as it arrived, and the same request once it is parsed and checked."""
 
 import secrets
-from typing import NamedTuple
+
+from msgspec import Struct, structs
 
 from tokenweir.apis.fields import as_text
 from tokenweir.apis.media.base import MediaApi
@@ -21,7 +22,7 @@ _STREAM_ACTIONS = (":streamGenerateContent", ":streamRawPredict", "/converse-str
 _INLINE_VALUES = 10_000  # about 10 ms of work
 
 
-class RawRequest(NamedTuple):
+class RawRequest(Struct, frozen=True):
     """A request's bytes, and the settings that apply to it."""
 
     api: WireApi
@@ -44,7 +45,7 @@ class RawRequest(NamedTuple):
         return self.api.is_json(self.body, self.content_type)
 
 
-class Traits(NamedTuple):
+class Traits(Struct, frozen=True):
     """What later steps need to know of a request, whichever target serves it. It holds no prompt text."""
 
     model_name: str
@@ -63,7 +64,7 @@ class Traits(NamedTuple):
     ]  # of the stored responses and files that it names, if there are several targets
 
 
-class ParsedRequest(NamedTuple):
+class ParsedRequest(Struct, frozen=True):
     """A request that has been parsed and checked, and can be planned for any target."""
 
     raw: RawRequest
@@ -79,7 +80,7 @@ class ParsedRequest(NamedTuple):
             return self
         prompt = self.raw.api.read(self.prompt.body)
         prompt.price_context = self.prompt.price_context
-        return self._replace(prompt=prompt, shortcut=None)
+        return structs.replace(self, prompt=prompt, shortcut=None)
 
 
 def parse(
@@ -97,10 +98,10 @@ def parse(
         if is_slow and not may_block:
             raise WouldBlock
         if (api := raw.api.for_request(body, raw.path_model or "")) is not raw.api:
-            raw = raw._replace(api=api)
+            raw = structs.replace(raw, api=api)
         _check_members(body, api, limits)
         if api.is_media and not raw.path_model:
-            raw = raw._replace(path_model=_media_api(raw).model_name(body, raw.query))
+            raw = structs.replace(raw, path_model=_media_api(raw).model_name(body, raw.query))
         if api.is_media or not starts.could_know(raw.body, body.get(api.conversation_field)):
             prompt, shortcut = api.read(body), None
         else:

@@ -6,7 +6,8 @@ The order follows from the request and the configuration alone, so every replica
 import functools
 import hashlib
 import math
-from typing import NamedTuple
+
+from msgspec import Struct, structs
 
 from tokenweir.catalog import Catalog, Model
 from tokenweir.catalog.families import maker
@@ -20,7 +21,7 @@ _MAKERS_APIS: dict[str | None, UpstreamApi] = {"anthropic": "anthropic", "google
 _HASHED_MEDIA_CHARS = 4096
 
 
-class Target(NamedTuple):
+class Target(Struct, frozen=True):
     """One place where a model is served."""
 
     upstream: str | None  # None if no upstream speaks the API that was called
@@ -30,7 +31,7 @@ class Target(NamedTuple):
     weight: float = 1
 
 
-class Targets(NamedTuple):
+class Targets(Struct, frozen=True):
     """All the targets of one model, as the configuration lists them."""
 
     listed: tuple[Target, ...]
@@ -99,7 +100,7 @@ class Router:
         if not serving and api in CLOUD_APIS and not targets.listed[0].entry:
             # `claude-*: {upstream: anthropic}` is not meant for those who call Claude on Bedrock.
             serving = (Target(self.default_upstream(api), model_name),)
-        return targets._replace(listed=serving or targets.listed)
+        return structs.replace(targets, listed=serving or targets.listed)
 
     def _listed(self, model_name: str, api: UpstreamApi, is_azure_path: bool) -> Targets:
         entry = self.catalog.routing_entry(model_name)

@@ -2,6 +2,8 @@
 
 import functools
 
+from msgspec import structs
+
 from tokenweir.counting.cache import WouldBlock
 from tokenweir.planning.body import UpstreamBody
 from tokenweir.planning.plan import NO_HINTS, Hints, Plan
@@ -65,7 +67,7 @@ class PendingRequest:
 
     def release(self) -> None:
         """Frees the text. A stream can stay open for minutes, and has no more use for its prompt."""
-        self.raw = self.raw._replace(body=b"")
+        self.raw = structs.replace(self.raw, body=b"")
         self._parsed = None
         self._bodies.clear()
 
@@ -101,4 +103,4 @@ class PendingRequest:
         # The answer leaves out what this process has already.
         model = self._planner.router.model(plan.traits.model_name, plan.target)  # by the latest price list
         as_sent = None if body.as_sent is None else self.raw.body
-        return plan._replace(model=model), body._replace(as_sent=as_sent)
+        return structs.replace(plan, model=model), structs.replace(body, as_sent=as_sent)

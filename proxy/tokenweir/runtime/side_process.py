@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
+from msgspec import structs
+
 from tokenweir.catalog import Learned
 from tokenweir.config import Config
 from tokenweir.errors import Code, Refusal
@@ -99,8 +101,8 @@ def _use_planner(planner: Planner, message: PlanMessage | PlannerJob) -> object:
 def _plan(planner: Planner, message: PlanMessage) -> tuple[Plan, UpstreamBody]:
     plan, body = planner.plan(planner.parse(message.raw), message.target, message.hints)
     # The parent has its own prices, and the bytes as they were sent.
-    body = body.encoded(plan)._replace(as_sent=body.as_sent and b"")
-    return plan._replace(model=replace(plan.model, prices=None, unit_prices=None)), body
+    body = structs.replace(body.encoded(plan), as_sent=body.as_sent and b"")
+    return structs.replace(plan, model=replace(plan.model, prices=None, unit_prices=None)), body
 
 
 async def _serve() -> None:

@@ -1,8 +1,9 @@
 """One request to one upstream, and how far it got."""
 
 import time
-from dataclasses import dataclass, field
 from typing import get_args
+
+from msgspec import Struct, field
 
 from tokenweir.apis.meter import ReplyMeter
 from tokenweir.apis.overflow import TooLong, read_too_long
@@ -19,8 +20,7 @@ _ERROR_BYTES = 4096  # of a provider's error, that are read for its cause
 _UNFINISHED = (Outcome.TIMEOUT, Outcome.FIRST_BYTE_TIMEOUT, Outcome.ABANDONED)
 
 
-@dataclass(slots=True)
-class Attempt:
+class Attempt(Struct):
     """What has happened to one request upstream. Its outcome and cost follow from these facts."""
 
     plan: Plan  # with the cap as it was sent

@@ -3,10 +3,10 @@
 import random
 import time
 from collections.abc import AsyncIterator
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from aiohttp import web
+from msgspec import Struct, field
 
 from tokenweir.apis.routes import Route
 from tokenweir.auth.authenticator import NOBODY, Principal
@@ -35,8 +35,7 @@ def _new_request_id() -> str:
     return f"{time.time_ns() // 1_000_000:012x}{random.getrandbits(80):020x}"
 
 
-@dataclass(slots=True, eq=False)
-class Call:
+class Call(Struct, eq=False):
     """What the steps of a call have found so far. The reply's headers and the record derive from this."""
 
     gateway: Gateway

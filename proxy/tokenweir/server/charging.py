@@ -4,6 +4,8 @@ import functools
 import time
 from dataclasses import replace
 
+from msgspec import structs
+
 from tokenweir.apis.openai_tools import with_image_model
 from tokenweir.budgets import charges
 from tokenweir.budgets.demand import Charge, Demand
@@ -162,7 +164,7 @@ def _foreseen_charge(call: Call, seconds_ahead: float) -> Charge | None:
         return None
     attempt.meter.catch_up()
     seconds = time.monotonic() - attempt.started
-    usage = _estimated_usage(call, replace(attempt, seconds=seconds + seconds_ahead))
+    usage = _estimated_usage(call, structs.replace(attempt, seconds=seconds + seconds_ahead))
     if attempt.first_token_seconds is not None:
         per_second = attempt.meter.visible_output_tokens() / max(1, seconds - attempt.first_token_seconds)
         most_tokens = attempt.plan.cap.possible_tokens * attempt.plan.traits.choices
@@ -180,7 +182,9 @@ def _estimated_usage(call: Call, attempt: Attempt) -> Usage:
     output_tokens = min(output_tokens, plan.cap.possible_tokens * plan.traits.choices)
     counted = Usage(max(1, plan.forwarded.tokens), price_context=_expected_context(call, plan))
     so_far = meter.reply.usage or counted
-    return replace(so_far, output_tokens=max(so_far.output_tokens, output_tokens), stated_nano_usd=None)
+    return structs.replace(
+        so_far, output_tokens=max(so_far.output_tokens, output_tokens), stated_nano_usd=None
+    )
 
 
 def _charge_at_prices(call: Call, attempt: Attempt, usage: Usage, estimated: bool = False) -> Charge:

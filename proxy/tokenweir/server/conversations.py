@@ -1,6 +1,6 @@
 """A call's two uses of the conversation memory: for its plan, and for what its bill then shows."""
 
-from dataclasses import replace
+from msgspec import structs
 
 from tokenweir.conversations.cache_rules import CacheRules, cache_rules
 from tokenweir.conversations.diagnosis import CacheMiss, diagnose
@@ -29,26 +29,28 @@ async def recall_conversation(call: Call, request: PendingRequest, plan: Plan) -
     if wants_marks and not plan.hints.quirks.refuses_cache_marks:
         blocks = blocks_to_mark(outline, recall, plan.model, bool(plan.removals), call.started_at)
         if blocks:
-            plan = await request.plan(plan.target, plan.hints._replace(cache_marks=blocks))
+            plan = await request.plan(plan.target, structs.replace(plan.hints, cache_marks=blocks))
     return _with_learned_count(plan, recall)
 
 
 def _with_learned_count(plan: Plan, recall: Recall) -> Plan:
     assert plan.conversation is not None
-    outline, own, marks, *_ = plan.conversation
+    outline, own = plan.conversation.outline, plan.conversation.own_count
     last = None if plan.has_hidden_input else _on_same_target(recall.continued, plan)
-    count, reasoning_tokens = learned_count(own, outline, last, plan.hides_reasoning)
+    lesson = learned_count(own, outline, last, plan.hides_reasoning)
+    count = lesson.learned
     if plan.model.margin_percent is not None and count is not own:  # the operator's margin stands
         count.margin_tokens = own.margin_tokens
-    conversation = Conversation(outline, own, marks, recall, reasoning_tokens)
+    conversation = structs.replace(plan.conversation, recall=recall, reasoning_tokens=lesson.reasoning_tokens)
     if count is own:
-        return plan._replace(conversation=conversation)
+        return structs.replace(plan, conversation=conversation)
     received = count
     if plan.removals:
-        received = replace(
+        received = structs.replace(
             plan.received, tokens=plan.received.tokens + count.tokens - own.tokens, exact=False
         )
-    return plan._replace(
+    return structs.replace(
+        plan,
         conversation=conversation,
         received=received,
         forwarded=count,
@@ -138,7 +140,7 @@ def _priced(
 ) -> CacheMiss | None:
     """The miss with its dollars. None unless the maker, a bill or a price shows that there is a cache."""
     nano_usd = _saving_nano_usd(call, attempt, usage, served_from_cache(usage, miss.lost_tokens))
-    return miss._replace(nano_usd=nano_usd) if nano_usd or is_known_to_cache else None
+    return structs.replace(miss, nano_usd=nano_usd) if nano_usd or is_known_to_cache else None
 
 
 def _saving_nano_usd(call: Call, attempt: Attempt, usage: Usage, cheaper: Usage) -> int | None:

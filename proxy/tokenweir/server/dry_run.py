@@ -3,6 +3,7 @@
 import codecs
 
 from aiohttp import web
+from msgspec import structs
 from multidict import CIMultiDict
 
 from tokenweir.apis.media.base import units_in
@@ -30,7 +31,7 @@ async def answer_dry_run(call: Call, plan: Plan, body: UpstreamBody) -> web.Stre
             refusal = by_budget.without_frames()
     await count_request(call)
 
-    plan, worst_case = plan.with_cap(held_cap)._replace(refusal=refusal), worst_case_of(demand)
+    plan, worst_case = structs.replace(plan.with_cap(held_cap), refusal=refusal), worst_case_of(demand)
     is_shown = not refusal and (body.members or not plan.api.is_media)  # a form is no JSON
     answer = plan.to_json() | {
         "output_cap": plan.cap.written_tokens,

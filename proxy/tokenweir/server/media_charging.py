@@ -3,6 +3,8 @@
 from datetime import datetime
 from decimal import Decimal
 
+from msgspec import structs
+
 from tokenweir.apis.media.base import Expected, MediaReply, Used, with_units
 from tokenweir.budgets.charges import charge_for
 from tokenweir.budgets.demand import Caller, Charge, Demand
@@ -46,7 +48,8 @@ def response_demand(catalog: Catalog, caller: Caller, model: Model, most: Usage,
     """
     tokens, cost = most.total_tokens, catalog.cost(model, most, at)
     rates = Rates(_FREE, Decimal(cost.nano_usd) / tokens) if cost.basis else None
-    return media_demand(catalog, caller, model, Expected(most, _NOTHING), at)._replace(
+    return structs.replace(
+        media_demand(catalog, caller, model, Expected(most, _NOTHING), at),
         cap=OutputCap(tokens, largest_tokens=tokens, least_useful_tokens=1),
         plain_rates=rates,
         highest_rates=rates,
@@ -73,7 +76,7 @@ def media_charge(catalog: Catalog, model: Model, used: Used, at: datetime, reply
     # Under a price by the unit, guessed tokens would only cloud the reports.
     by_units = charge_for(catalog, model, with_units(used.known, used.estimated), at, reply_model)
     is_by_unit = 0 < by_units.cost_nano_usd == estimated.cost_nano_usd
-    return (by_units if is_by_unit else estimated)._replace(estimated=True)
+    return structs.replace((by_units if is_by_unit else estimated), estimated=True)
 
 
 def charge_without_hold(call: Call, model: Model, charge: Charge) -> None:

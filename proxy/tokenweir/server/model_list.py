@@ -4,6 +4,7 @@ import asyncio
 import re
 
 from aiohttp import web
+from msgspec import structs
 from multidict import CIMultiDict
 
 from tokenweir.apis.model_lists import ONE_PAGE_QUERY, model_entry, model_list, read_model_list
@@ -69,7 +70,8 @@ async def _listed_at(call: Call, upstream: str) -> dict[str, Json]:
         return {}
     request = call.upstream_request(call.route.path, None)
     is_default = upstream == router.default_upstream(call.api, call.route.is_azure)
-    request = request._replace(
+    request = structs.replace(
+        request,
         path="/v1/models" if call.route.is_azure and not is_default else request.path,
         raw_query="&".join(filter(None, [ONE_PAGE_QUERY[call.vendor], _key_parameter(request.raw_query)])),
         has_provider_key=request.has_provider_key and is_default,

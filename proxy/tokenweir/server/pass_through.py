@@ -3,6 +3,8 @@
 import io
 from collections.abc import AsyncIterator
 
+from msgspec import structs
+
 from tokenweir.apis.media.base import MediaApi
 from tokenweir.apis.media.meter import MediaMeter
 from tokenweir.apis.meter import ReplyMeter
@@ -128,7 +130,7 @@ async def plan_unchecked(call: Call, api: MediaApi, target: Target, body: bytes)
     try:
         await request.parse()
         call.user = call.user or request.traits.user
-        named = target if target.name else target._replace(name=request.traits.model_name)
+        named = target if target.name else structs.replace(target, name=request.traits.model_name)
         return await request.plan(named, NO_HINTS)
     except Refusal:
         return None

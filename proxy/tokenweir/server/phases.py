@@ -1,9 +1,9 @@
 """The phases of a call, and what the caller's hanging up does and costs in each."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 
-class Phase(NamedTuple):
+class Phase(Struct, frozen=True):
     """How far a call has got."""
 
     hang_up_ends_it: bool  # otherwise the call carries on without its caller

@@ -3,9 +3,10 @@
 import itertools
 import time
 from collections import deque
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import NamedTuple
+
+from msgspec import structs
 
 from tokenweir.apis.fields import as_object, as_text
 from tokenweir.apis.media.base import Expected
@@ -138,13 +139,15 @@ class SessionAccount:
         """Queues the charge for the ledger, and records it as a call of its own."""
         transcriber = billable.transcription_model
         model = self._model_named(transcriber) if transcriber else self._model
-        plan = self._plan._replace(model=model, traits=self._plan.traits._replace(model_name=model.name))
+        plan = structs.replace(
+            self._plan, model=model, traits=structs.replace(self._plan.traits, model_name=model.name)
+        )
         hold, started = response or (None, time.monotonic())
         attempt = Attempt(plan, meter_for(self._call, plan, withholds_usage=False), started, is_complete=True)
         attempt.meter.reply.model = reply_model = None if transcriber else self._meter.model or None
         attempt.charge = charge = media_charge(self._catalog, model, billable.used, self._now(), reply_model)
         attempt.end()
-        turn = replace(
+        turn = structs.replace(
             self._call,
             request_id=f"{self._call.request_id}-{next(self._serials)}",
             started_at=self._call.gateway.clock() - attempt.seconds,

@@ -6,6 +6,8 @@ import functools
 import io
 from collections.abc import AsyncIterator
 
+from msgspec import structs
+
 from tokenweir.apis.media.base import MediaApi
 from tokenweir.apis.media.meter import MediaMeter
 from tokenweir.apis.meter import ReplyMeter
@@ -96,7 +98,9 @@ async def _exchange(
 
     sent = call.upstream_request(body.path, body.render(plan))
     if body.model_parameter:
-        sent = sent._replace(raw_query=renamed_query(sent.raw_query, body.model_parameter, plan.target.name))
+        sent = structs.replace(
+            sent, raw_query=renamed_query(sent.raw_query, body.model_parameter, plan.target.name)
+        )
     if plan.api.is_session:
         await _shake_hands(call, client, sent, attempt)
         return

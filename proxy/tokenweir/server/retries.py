@@ -1,5 +1,7 @@
 """Decides what follows an attempt: nothing, a repaired request to the same target, or the next target."""
 
+from msgspec import structs
+
 from tokenweir.apis.stored_state import is_reasoning_refusal
 from tokenweir.errors import Refusal
 from tokenweir.planning.body import UpstreamBody
@@ -94,7 +96,7 @@ async def _repair(call: Call, request: PendingRequest, refused: Attempt) -> Plan
     sent, sent_body = refused.plan, request.body_for(refused.plan)
     hints = _hints_after(refused, sent_body)
     if call.observes:  # all that the proxy may have added is its request for usage
-        hints = sent.hints._replace(quirks=hints.quirks)
+        hints = structs.replace(sent.hints, quirks=hints.quirks)
     if hints == sent.hints or sum(each.plan.target == sent.target for each in call.attempts) >= _MOST_SENDS:
         return None
     plan = await plan_for(call, request, sent.target, hints)
@@ -115,7 +117,7 @@ def _hints_after(refused: Attempt, body: UpstreamBody) -> Hints:
         was_refused_before = hints.correction and hints.correction.verified_tokens is None
         if was_refused_before:
             return hints
-        return hints._replace(correction=Correction.from_refusal(too_long, plan.uncorrected_tokens))
+        return structs.replace(hints, correction=Correction.from_refusal(too_long, plan.uncorrected_tokens))
     if len(plan.traits.targets) > 1 and is_reasoning_refusal(error):
-        return hints._replace(drops_reasoning=True)
-    return hints._replace(quirks=quirks_after_error(error, plan, body))
+        return structs.replace(hints, drops_reasoning=True)
+    return structs.replace(hints, quirks=quirks_after_error(error, plan, body))

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from aiohttp.web import WebSocketResponse
+from msgspec import structs
 
 from tokenweir.apis.fields import count_in
 from tokenweir.apis.routes import Route
@@ -83,7 +84,7 @@ async def eligible_targets(
     if len(targets) == 1:
         return targets
     # It is good for one provider at most, and the others must not see it.
-    call.principal = call.principal._replace(has_provider_key=False)
+    call.principal = structs.replace(call.principal, has_provider_key=False)
     if not stored_ids:
         return targets
     owner = await call.gateway.owners.find(call.principal.team, stored_ids)
@@ -136,11 +137,11 @@ async def plan_whole(
 async def plan_for(call: Call, request: PendingRequest, target: Target, hints: Hints | None = None) -> Plan:
     """Counts, trims and caps the request. Near the limit, the provider's own count replaces an estimate."""
     hints = hints or _known_hints(call, request.traits, target)
-    plan = await request.plan(target, hints._replace(cache_marks=()) if hints.cache_marks else hints)
+    plan = await request.plan(target, structs.replace(hints, cache_marks=()) if hints.cache_marks else hints)
     asking = None if call.is_dry_run else request.body_for(plan).count_request
     if asking and (tokens := await _provider_count(call, target, asking)):
         correction = Correction.from_count_route(tokens, plan.received)
-        plan = await request.plan(target, plan.hints._replace(correction=correction))
+        plan = await request.plan(target, structs.replace(plan.hints, correction=correction))
     return await recall_conversation(call, request, plan)
 
 
@@ -197,7 +198,7 @@ def _quirks_key(call: Call, traits: Traits, target: Target) -> Hashable:
 async def _provider_count(call: Call, target: Target, asking: CountRequest) -> int:
     """0 if the count cannot be had."""
     request = call.upstream_request(asking.path, asking.body)
-    request = request._replace(raw_query=without_parameter(request.raw_query, "alt"))
+    request = structs.replace(request, raw_query=without_parameter(request.raw_query, "alt"))
     answer = await call.setup.client(target.upstream).fetch_optional(request) or {}
     return max(count_in(answer, name) for name in ("input_tokens", "totalTokens", "inputTokens"))
 

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from aiohttp import web
+from msgspec import structs
 from yarl import URL
 
 from tokenweir.apis.cloud_paths import path_on_vertex
@@ -110,7 +111,7 @@ async def _upstream_without_model(call: Call) -> str | None:
     if owner is None or owner.upstream not in call.setup.clients:
         return router.default_upstream(call.api, route.is_azure)
     if owner.upstream in router.pooled_upstreams:  # the call that made it came without the caller's key too
-        call.principal = call.principal._replace(has_provider_key=False)
+        call.principal = structs.replace(call.principal, has_provider_key=False)
     return owner.upstream
 
 
@@ -128,7 +129,7 @@ async def _relay(
     else:
         request = call.upstream_request(renamed_path(route.path, "", _is_azure(call, target)), body)
     if client.settings.api == "vertex":
-        request = request._replace(path=path_on_vertex(request.path, target.name))
+        request = structs.replace(request, path=path_on_vertex(request.path, target.name))
     if route.kind == "other" and asks_for_websocket(call.request):
         return await _relay_websocket(call, client, request, target)
     may_be_billed = route.kind != "free"
@@ -171,7 +172,7 @@ async def _renamed_request(call: Call, target: Target, body: Body) -> UpstreamRe
     named = {name: target.name for name in ("model", "deployment") if name in call.request.query}
     if named:
         query = URL.build(query_string=request.raw_query, encoded=True).update_query(named).raw_query_string
-        request = request._replace(raw_query=query)
+        request = structs.replace(request, raw_query=query)
     return request
 
 

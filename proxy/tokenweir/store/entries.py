@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
+from msgspec import Struct
+
 NO_LIMIT = -1
 
 # The figures of a charge, in the order of every `counts`.
@@ -239,8 +241,7 @@ class LongHeld(NamedTuple):
     name: str
 
 
-@dataclass(slots=True)
-class Outcome:
+class Outcome(Struct):
     """A ledger's answer to one entry."""
 
     balances: list[Balance]  # one for each account of the entry; before a hold, after a charge

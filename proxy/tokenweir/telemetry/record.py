@@ -5,7 +5,8 @@ It has no prompt text and no key.
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from tokenweir.apis.media.base import units_in
 from tokenweir.conversations.diagnosis import CacheMiss
@@ -16,7 +17,7 @@ from tokenweir.token_costs import TokenCosts
 from tokenweir.usage import Usage
 
 
-class Received(NamedTuple):
+class Received(Struct, frozen=True):
     """The request as it arrived, and its limit. It is kept where the request was trimmed or never sent."""
 
     tokens: int
@@ -27,7 +28,7 @@ class Received(NamedTuple):
     limit_source: str | None  # "model", or the team's "max_input_tokens"
 
 
-class Forwarding(NamedTuple):
+class Forwarding(Struct, frozen=True):
     """The request as it last went upstream."""
 
     tokens: int
@@ -42,7 +43,7 @@ class Forwarding(NamedTuple):
     cache_marks: int = 0  # that the proxy added
 
 
-class Spend(NamedTuple):
+class Spend(Struct, frozen=True):
     """What a call was charged."""
 
     usage: Usage
@@ -54,7 +55,7 @@ class Spend(NamedTuple):
     token_costs: TokenCosts | None = None
 
 
-class ToolSpend(NamedTuple):
+class ToolSpend(Struct, frozen=True):
     """The tools that a call offered, what their definitions cost it, and which have been called."""
 
     names: tuple[str, ...]
@@ -64,7 +65,7 @@ class ToolSpend(NamedTuple):
     looping: str | None  # the tool of a call that the conversation keeps repeating
 
 
-class AttemptRecord(NamedTuple):
+class AttemptRecord(Struct, frozen=True):
     """One request that a call sent upstream."""
 
     upstream: str
@@ -88,7 +89,7 @@ class AttemptRecord(NamedTuple):
         return entry
 
 
-class CallRecord(NamedTuple):
+class CallRecord(Struct, frozen=True):
     """One finished call. It is built once, and each sink reads it."""
 
     request_id: str

@@ -108,7 +108,7 @@ def _model_attributes(record: CallRecord, upstream: Upstream | None) -> _Known:
         "gen_ai.provider.name": _provider(last, upstream),
         "gen_ai.request.model": record.model,
         "gen_ai.request.stream": record.stream or None,
-        "gen_ai.response.model": last and last.reply_model,
+        "gen_ai.response.model": last.reply_model if last else None,
     }
     if record.stream and last and record.first_token_seconds is not None:
         known["gen_ai.response.time_to_first_chunk"] = last.offset_seconds + record.first_token_seconds

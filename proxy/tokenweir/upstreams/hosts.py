@@ -1,8 +1,8 @@
 """Where an upstream's requests go, and with which credentials. Both come from the configuration alone."""
 
 from collections.abc import AsyncIterator
-from typing import NamedTuple
 
+from msgspec import Struct
 from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
@@ -14,7 +14,7 @@ from tokenweir.upstreams.credentials import CloudCredentials, Credentials, KeyFi
 from tokenweir.upstreams.headers import drop_betas, upstream_headers, without_parameter
 
 
-class UpstreamRequest(NamedTuple):
+class UpstreamRequest(Struct, frozen=True):
     """A request in its final form, but for the upstream's address and credentials."""
 
     method: str

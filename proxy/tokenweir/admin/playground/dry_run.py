@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from aiohttp import web
+from msgspec import structs
 
 from tokenweir.admin.playground.names import Named
 from tokenweir.apis.routes import find_route
@@ -81,7 +82,7 @@ class DryRunner:
         try:
             plan = await plan_request(call, request)
         except Refusal as refusal:  # such as a model that is served in another API; it can still be counted
-            plan = (await request.plan(request.traits.targets[0], NO_HINTS))._replace(refusal=refusal)
+            plan = structs.replace((await request.plan(request.traits.targets[0], NO_HINTS)), refusal=refusal)
         demand, cap, refusal_so_far, would = demand_for(call, plan), plan.cap, plan.refusal, None
         if plan.traits.background and not call.route.is_listed_in(call.principal.settings.pass_through):
             refusal_so_far = refusal_so_far or call.route.refusal()
@@ -94,7 +95,7 @@ class DryRunner:
         worst_case = worst_case_of(demand)
         return DryRun(
             request.parsed,
-            plan.with_cap(cap)._replace(refusal=refusal_so_far),
+            structs.replace(plan.with_cap(cap), refusal=refusal_so_far),
             request.body_for(plan),
             format_usd(worst_case.nano_usd(cap.held_tokens)) if worst_case else None,
             is_capped_by_budget=cap != plan.cap,
@@ -105,7 +106,7 @@ class DryRunner:
         route, principal = find_route("POST", PATHS[api_name]), self._principal
         if named.is_tokenizer:
             settings = principal.settings.model_copy(update={"models": ("*",)})
-            principal = principal._replace(team="", settings=settings)
+            principal = structs.replace(principal, team="", settings=settings)
         return Call(
             self._gateway,
             replace(self._setup, planner=named.planner),

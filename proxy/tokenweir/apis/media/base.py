@@ -2,10 +2,11 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
 from decimal import Decimal
 from typing import Any, ClassVar, NamedTuple
 from urllib.parse import parse_qsl
+
+from msgspec import structs
 
 from tokenweir.apis.fields import as_list, as_object, as_text, count_in
 from tokenweir.apis.media.forms import is_form, read_form
@@ -71,8 +72,8 @@ class MediaReply(Reply):
         known, estimated, is_reported = self.measure(expected, model, is_complete)
         stated_nano_usd, is_fee = self._stated.stated_nano_usd, self._stated.is_stated_fee
         return Used(
-            replace(known, stated_nano_usd=stated_nano_usd, is_stated_fee=is_fee),
-            replace(estimated, stated_nano_usd=stated_nano_usd, is_stated_fee=is_fee),
+            structs.replace(known, stated_nano_usd=stated_nano_usd, is_stated_fee=is_fee),
+            structs.replace(estimated, stated_nano_usd=stated_nano_usd, is_stated_fee=is_fee),
             is_reported or stated_nano_usd is not None,
         )
 
@@ -161,7 +162,7 @@ def as_seconds(value: Any) -> Decimal | None:
 
 def with_units(tokens: Usage | None, units: Usage) -> Usage:
     """One usage's tokens with another's units."""
-    return replace(
+    return structs.replace(
         tokens or Usage(),
         images=units.images,
         audio_seconds=units.audio_seconds,

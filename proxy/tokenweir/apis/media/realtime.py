@@ -1,8 +1,10 @@
 """OpenAI's Realtime API: its handshake, and what the events of a session show that it used."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Decimal
+
+from msgspec import structs
 
 from tokenweir.apis.fields import as_list, as_object, as_text
 from tokenweir.apis.media.base import (
@@ -148,8 +150,10 @@ class SessionMeter:
         has_failed = response.get("status") == "failed" and not estimated.output_tokens
         if not (tokens or seconds) and (raw_usage or has_failed):
             return None  # it ended before it used anything
-        known = replace(tokens or Usage(), audio_seconds=seconds or 0, text_messages=self._new_messages)
-        self._history = estimated = replace(
+        known = structs.replace(
+            tokens or Usage(), audio_seconds=seconds or 0, text_messages=self._new_messages
+        )
+        self._history = estimated = structs.replace(
             tokens or estimated,
             audio_seconds=estimated.audio_seconds if seconds is None else seconds,
             text_messages=self._new_messages,

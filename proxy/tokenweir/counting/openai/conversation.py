@@ -68,13 +68,13 @@ class MessageCounter:
     def message_tokens(self) -> list[int]:
         tokens, assistant_tokens = self._running.tokens, self._assistant_tokens
         running, sizes = self._running, list[int]()
-        checkpoint_at, gap_at, _, at_gap_end, _ = self._prompt.span
+        span = self._prompt.span
         has_phases = self._prompt.api == "openai_responses" and running.framing.channel_tokens
         for at, message in enumerate(self._prompt.messages):
-            if at == gap_at:
-                margin_tokens, running.media_tokens, self.system_tokens = at_gap_end
+            if at == span.gap_at:
+                margin_tokens, running.media_tokens, self.system_tokens = span.progress
                 running.margin_tokens = int(margin_tokens)
-            if at == checkpoint_at and not self._results_due:
+            if at == span.checkpoint_at and not self._results_due:
                 self.progress = Progress(running.margin_tokens, running.media_tokens, self.system_tokens)
             role, parts = message.role, message.parts
             part = parts[0] if len(parts) == 1 and message.name is None else None

@@ -1,8 +1,9 @@
 """The state that the parts of one count share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from tokenweir.catalog.model import Model
 from tokenweir.counting.cache import TextTokens
@@ -11,8 +12,7 @@ from tokenweir.counting.media import unknown_tokens
 from tokenweir.counting.openai.framing import Framing, Shape
 
 
-@dataclass(slots=True)
-class RunningCount:
+class RunningCount(Struct):
     """One count in progress: the model's framing, the cache, and the margin so far.
 
     Its methods add to the margin, and return the tokens for the caller to add up.

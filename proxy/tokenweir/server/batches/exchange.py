@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 
 from aiohttp import web
+from msgspec import structs
 
 from tokenweir.apis.batch_routes import BatchRoute
 from tokenweir.apis.batches import BATCH_APIS
@@ -74,7 +75,7 @@ def own_get(call: Call, client: UpstreamClient, path: str, query: str = "") -> U
     path = path_at(call, client, path)
     request = call.upstream_request(path, None)
     query = "&".join(filter(None, (query, api_version_in(request.raw_query))))
-    return request._replace(method="GET", raw_query=query)
+    return structs.replace(request, method="GET", raw_query=query)
 
 
 def api_version_in(raw_query: str) -> str:

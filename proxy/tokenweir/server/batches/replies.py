@@ -6,6 +6,7 @@ import io
 from collections.abc import AsyncIterator, Callable
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from msgspec import structs
 from multidict import CIMultiDictProxy
 
 from tokenweir.errors import Code, Refusal
@@ -76,7 +77,7 @@ async def open_download(client: UpstreamClient, request: UpstreamRequest) -> Ups
     moved = f"/download{request.path}"
     if 300 <= reply.status < 400 and moved in reply.headers.get("Location", ""):
         reply.close()
-        return await client.send(request._replace(path=moved))
+        return await client.send(structs.replace(request, path=moved))
     return reply
 
 

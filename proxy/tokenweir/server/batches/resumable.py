@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 
 from aiohttp import web
+from msgspec import structs
 from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
@@ -69,7 +70,7 @@ async def upload_chunk(call: Call) -> web.StreamResponse:
     chunk = _Chunk(call, upload if is_next else replace(upload, manifest=None), token)
     body = StreamedBody(chunk.pieces())
     await body.read_opening()
-    request = call.upstream_request(upload.path, None)._replace(raw_query=upload.query)
+    request = structs.replace(call.upstream_request(upload.path, None), raw_query=upload.query)
     reply = await body.send(call, client, request)
     if reply.is_ok:
         upload = await chunk.uploaded() if body.is_whole else replace(upload, manifest=None)

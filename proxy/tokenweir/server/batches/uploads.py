@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 
 from aiohttp import web
+from msgspec import structs
 from multidict import CIMultiDict, CIMultiDictProxy
 
 from tokenweir.apis.batch_routes import BatchRoute
@@ -55,7 +56,7 @@ class StreamedBody:
     async def send(self, call: Call, client: UpstreamClient, request: UpstreamRequest) -> WholeReply:
         try:
             body = self.opening if self.is_whole else self._all()
-            return await reader_of(call).fetch(client, request._replace(body=body))
+            return await reader_of(call).fetch(client, structs.replace(request, body=body))
         except Refusal as failure:
             raise self._refusal or failure from None
 
@@ -89,7 +90,7 @@ async def upload_file(call: Call, route: BatchRoute) -> web.StreamResponse:
     if reader.has_renamed:
         headers = CIMultiDict(request.headers)
         headers.popall("Content-Length", None)
-        request = request._replace(headers=CIMultiDictProxy(headers))
+        request = structs.replace(request, headers=CIMultiDictProxy(headers))
     reply = await body.send(call, client, request)
     await keep_file(
         call, scope_of(call, route), Owned(client.name, reader.manifest if body.is_whole else None), reply

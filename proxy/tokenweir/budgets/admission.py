@@ -34,7 +34,7 @@ from tokenweir.store.entries import (
     UNMETERED_COUNTS,
     Account,
     Balance,
-    Outcome,
+    LedgerOutcome,
     Reservation,
     Settlement,
     Verdict,
@@ -202,7 +202,7 @@ class AdmissionControl:
         except TimeoutError:
             raise still_moving(team_name) from None
 
-    async def _submit(self, reservation: Reservation) -> Outcome | None:
+    async def _submit(self, reservation: Reservation) -> LedgerOutcome | None:
         try:
             return await self._store.submit(reservation)
         except asyncio.CancelledError:
@@ -211,14 +211,14 @@ class AdmissionControl:
             raise
 
     async def _wait(
-        self, prepare: _Prepare, team: TeamAccounts, reservation: Reservation, busy: Outcome
-    ) -> tuple[TeamAccounts, Reservation, Outcome | None, float]:
+        self, prepare: _Prepare, team: TeamAccounts, reservation: Reservation, busy: LedgerOutcome
+    ) -> tuple[TeamAccounts, Reservation, LedgerOutcome | None, float]:
         """Asks again at each of the call's turns. Returns the last try, and the seconds that it all took."""
         loop = asyncio.get_running_loop()
         started_at = loop.time()
         deadline = started_at + team.settings.budget_wait_seconds
         place = Place()
-        outcome: Outcome | None = busy
+        outcome: LedgerOutcome | None = busy
         try:
             while (
                 outcome is not None and outcome.verdict is Verdict.HARD_BUSY and reservation.mode != "observe"
@@ -255,7 +255,7 @@ class AdmissionControl:
         demand: Demand,
         team: TeamAccounts,
         reservation: Reservation,
-        outcome: Outcome | None,
+        outcome: LedgerOutcome | None,
         waited_seconds: float = 0,
     ) -> Admission:
         """Turns the ledger's answer into the call's terms, or raises its refusal."""
@@ -267,7 +267,7 @@ class AdmissionControl:
         return Admission(cap.lowered_to(outcome.cap) if outcome else cap, remaining, None, waited_seconds)
 
     def _refuse_unless_allowed(
-        self, team: TeamAccounts, reservation: Reservation, outcome: Outcome | None
+        self, team: TeamAccounts, reservation: Reservation, outcome: LedgerOutcome | None
     ) -> None:
         if outcome is None:
             if self.refuses_without_store():
@@ -276,7 +276,7 @@ class AdmissionControl:
             raise refusal_for(team, reservation, outcome)
 
     def _would(
-        self, demand: Demand, team: TeamAccounts, reservation: Reservation, outcome: Outcome | None
+        self, demand: Demand, team: TeamAccounts, reservation: Reservation, outcome: LedgerOutcome | None
     ) -> str | None:
         is_priced = demand.highest_rates is not None
         if refusal := refusal_by_settings(team, demand.caller, demand.model, is_priced):

@@ -8,7 +8,7 @@ from tokenweir.config.teams import Budget
 from tokenweir.errors import Code, Refusal
 from tokenweir.money import format_usd
 from tokenweir.store.decision import worst_case
-from tokenweir.store.entries import BUSY, EXHAUSTED, Outcome, Reservation, Verdict
+from tokenweir.store.entries import BUSY, EXHAUSTED, LedgerOutcome, Reservation, Verdict
 
 _RETRY_SECONDS = 1
 _MAX_RETRY_SECONDS = 60  # the official SDKs ignore a longer `retry-after`
@@ -20,7 +20,7 @@ _HOW_TO_NAME = {
 }
 
 
-def status_in_the_way(team: TeamAccounts, call: Reservation, outcome: Outcome) -> BudgetStatus:
+def status_in_the_way(team: TeamAccounts, call: Reservation, outcome: LedgerOutcome) -> BudgetStatus:
     """The budget that a call found exhausted or busy."""
     account, balance = call.accounts[outcome.account_index], outcome.balances[outcome.account_index]
     group = team.group_of_book[account.book]
@@ -32,7 +32,7 @@ def status_in_the_way(team: TeamAccounts, call: Reservation, outcome: Outcome) -
 
 
 def refusal_for(
-    team: TeamAccounts, call: Reservation, outcome: Outcome, subject: str = "this call"
+    team: TeamAccounts, call: Reservation, outcome: LedgerOutcome, subject: str = "this call"
 ) -> Refusal:
     if outcome.verdict not in (*EXHAUSTED, *BUSY):
         return rate_limited(team, call, outcome)
@@ -93,7 +93,7 @@ def still_moving(team: str) -> Refusal:
     return Refusal(Code.BUDGET_BUSY, message, _RETRY_SECONDS)
 
 
-def rate_limited(team: TeamAccounts, call: Reservation, outcome: Outcome) -> Refusal:
+def rate_limited(team: TeamAccounts, call: Reservation, outcome: LedgerOutcome) -> Refusal:
     if outcome.verdict is Verdict.CONCURRENCY:
         message = (
             f"Team '{team.name}' has {outcome.balances[0].held:,} calls in flight, and its limit is "

@@ -5,7 +5,7 @@ from tokenweir.budgets.amounts import request_count_for
 from tokenweir.budgets.messages import rate_limited
 from tokenweir.store.connection import StoreConnection
 from tokenweir.store.decision import rate_wait_seconds
-from tokenweir.store.entries import Outcome, RateReading, Verdict
+from tokenweir.store.entries import LedgerOutcome, RateReading, Verdict
 
 # Counting less than this costs about as much as asking the store.
 MIN_CHECKED_BYTES = 4 * 1024
@@ -34,7 +34,7 @@ class RequestRate:
             return
         used = outcome.wait_seconds * per_minute / 60 + len(self._counting.get(team_name, ()))
         if wait_seconds := rate_wait_seconds(round(used, 6), 1, per_minute):
-            refused = Outcome([], Verdict.REQUEST_RATE, wait_seconds=wait_seconds)
+            refused = LedgerOutcome([], Verdict.REQUEST_RATE, wait_seconds=wait_seconds)
             raise rate_limited(team, request_count_for(team), refused)
         self._counting.setdefault(team_name, set()).add(call)
 

@@ -9,7 +9,7 @@ import contextlib
 from dataclasses import dataclass, field
 
 from tokenweir.store.decision import worst_case
-from tokenweir.store.entries import Account, Outcome, Reservation
+from tokenweir.store.entries import Account, LedgerOutcome, Reservation
 
 _Key = tuple[str, str]
 
@@ -70,7 +70,7 @@ class WaitQueues:
                     return index
         return None
 
-    def join(self, place: Place, call: Reservation, busy: Outcome) -> None:
+    def join(self, place: Place, call: Reservation, busy: LedgerOutcome) -> None:
         """Puts a call in the queue of the account that is in its way, or leaves it there."""
         account, balance = call.accounts[busy.account_index], busy.balances[busy.account_index]
         key = (account.book, account.member)

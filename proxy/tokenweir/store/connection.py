@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from tokenweir.errors import Code, ConfigError, Refusal
-from tokenweir.store.entries import Batch, Entry, Outcome, Settlement
+from tokenweir.store.entries import Batch, Entry, LedgerOutcome, Settlement
 from tokenweir.store.ledger import Ledger, ShardDown, StoreError
 from tokenweir.store.spool import Spool
 from tokenweir.store.timing import Timing, within
@@ -24,7 +24,7 @@ MAX_BATCH_ENTRIES = 100
 _MAX_SPOOL_WAIT_SECONDS = 0.3
 _POLL_SECONDS = 0.1
 
-Answer = asyncio.Future[Outcome | None]  # None if the store is down
+Answer = asyncio.Future[LedgerOutcome | None]  # None if the store is down
 
 
 def store_unavailable() -> Refusal:
@@ -95,7 +95,7 @@ class StoreConnection:
             queue.sender = loop.create_task(self._send_all(shard), name="tokenweir-batches")
         return answer
 
-    async def submit_all(self, entries: Sequence[Entry]) -> list[Outcome]:
+    async def submit_all(self, entries: Sequence[Entry]) -> list[LedgerOutcome]:
         """Apply an operator's entries, a batch at a time so that calls get their turns in between."""
         if not self.is_up:
             raise store_unavailable()

@@ -4,8 +4,8 @@ from tokenweir.store.entries import (
     NO_LIMIT,
     Account,
     Balance,
+    LedgerOutcome,
     LongHeld,
-    Outcome,
     Reservation,
     Verdict,
     amount_of,
@@ -15,35 +15,37 @@ from tokenweir.store.entries import (
 SHARES = 20
 
 
-def decide(call: Reservation, balances: list[Balance], used_requests: float, used_tokens: float) -> Outcome:
+def decide(
+    call: Reservation, balances: list[Balance], used_requests: float, used_tokens: float
+) -> LedgerOutcome:
     """Give the most lasting obstacle first, so that nobody waits for a call that cannot go."""
     cap = call.wanted_cap
     for index, (account, balance) in enumerate(zip(call.accounts, balances, strict=True)):
         if account.soft_limit != NO_LIMIT and balance.spent >= account.soft_limit + balance.granted:
-            return Outcome(balances, Verdict.SOFT_EXHAUSTED, index)
+            return LedgerOutcome(balances, Verdict.SOFT_EXHAUSTED, index)
         if account.hard_limit != NO_LIMIT and account.unit != "calls":
             cap = min(cap, _affordable_cap(call, account, balance))
             if cap < call.least_cap:
-                return Outcome(balances, Verdict.HARD_EXHAUSTED, index)
+                return LedgerOutcome(balances, Verdict.HARD_EXHAUSTED, index)
     if cap < call.wanted_cap:
         cap = min(cap, call.most_lowered_cap)
 
     if used_requests and (wait_seconds := rate_wait_seconds(used_requests, 1, call.requests_per_minute)):
-        return Outcome(balances, Verdict.REQUEST_RATE, 0, cap, wait_seconds)
+        return LedgerOutcome(balances, Verdict.REQUEST_RATE, 0, cap, wait_seconds)
     if used_tokens and (
         wait_seconds := rate_wait_seconds(used_tokens, call.rate_tokens, call.tokens_per_minute)
     ):
-        return Outcome(balances, Verdict.TOKEN_RATE, 0, cap, wait_seconds)
+        return LedgerOutcome(balances, Verdict.TOKEN_RATE, 0, cap, wait_seconds)
 
     for index, (account, balance) in enumerate(zip(call.accounts, balances, strict=True)):
         if verdict := _crowding(call, account, balance, cap):
-            return Outcome(balances, verdict, index, cap)
-    return Outcome(balances, Verdict.OK, 0, cap)
+            return LedgerOutcome(balances, verdict, index, cap)
+    return LedgerOutcome(balances, Verdict.OK, 0, cap)
 
 
 def decide_beside_long_holds(
     call: Reservation, balances: list[Balance], long_held: list[LongHeld | None]
-) -> Outcome:
+) -> LedgerOutcome:
     """Decide again for a call that found a budget busy, with long holds as spend: none can wait for them."""
     as_if_spent = [
         Balance(spent + long.amount, held - long.amount, granted) if long else Balance(spent, held, granted)

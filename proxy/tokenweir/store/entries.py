@@ -241,7 +241,7 @@ class LongHeld(NamedTuple):
     name: str
 
 
-class Outcome(Struct):
+class LedgerOutcome(Struct):
     """A ledger's answer to one entry."""
 
     balances: list[Balance]  # one for each account of the entry; before a hold, after a charge

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from tokenweir.errors import ConfigError
 from tokenweir.store.batches import BatchStore
-from tokenweir.store.entries import Account, Balance, Batch, Outcome
+from tokenweir.store.entries import Account, Balance, Batch, LedgerOutcome
 from tokenweir.store.key_details import KeyDetails
 from tokenweir.store.outbox import Outbox
 
@@ -169,7 +169,7 @@ class Ledger(Protocol):
     async def maintain(self, tenants: Tenants, now: float) -> None:
         """Do the store's periodic chores."""
 
-    async def apply(self, batch: Batch, now: float) -> list[Outcome] | None:
+    async def apply(self, batch: Batch, now: float) -> list[LedgerOutcome] | None:
         """Apply each entry atomically. Returns None if the batch had been applied before."""
 
     async def usage(self, query: UsageQuery, now: float) -> list[Totals]:

@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 
 from tokenweir.errors import ConfigError
-from tokenweir.store.entries import Account, Balance, Batch, Entry, LongHeld, Outcome, Reading, Verdict
+from tokenweir.store.entries import Account, Balance, Batch, Entry, LedgerOutcome, LongHeld, Reading, Verdict
 from tokenweir.store.ledger import (
     LapseNotice,
     OwnerRow,
@@ -100,7 +100,7 @@ class RedisLedger:
         await self.client.follow_master()
         await self.memberships.maintain(tenants, now)
 
-    async def apply(self, batch: Batch, now: float) -> list[Outcome] | None:
+    async def apply(self, batch: Batch, now: float) -> list[LedgerOutcome] | None:
         entries = batch.entries
         if new_memberships := self._new_memberships(entries):
             await self.memberships.register(new_memberships)
@@ -238,11 +238,11 @@ class RedisLedger:
         )
 
 
-def _outcome(reply: Sequence[Any]) -> Outcome:
+def _outcome(reply: Sequence[Any]) -> LedgerOutcome:
     balances = [
         Balance(int(reply[at]), int(reply[at + 1]), int(reply[at + 2])) for at in range(4, len(reply), 3)
     ]
-    outcome = Outcome(balances, _VERDICTS[reply[0]], int(reply[1]), int(reply[2]))
+    outcome = LedgerOutcome(balances, _VERDICTS[reply[0]], int(reply[1]), int(reply[2]))
     if isinstance(detail := reply[3], list):
         outcome.long_held = LongHeld(int(detail[0]), detail[1])
     else:

@@ -14,7 +14,7 @@ from dataclasses import astuple
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tokenweir.store.entries import Account, Balance, Batch, Outcome
+from tokenweir.store.entries import Account, Balance, Batch, LedgerOutcome
 from tokenweir.store.ledger import (
     CLAIM_SECONDS,
     NOTICES_PER_CLAIM,
@@ -88,8 +88,8 @@ class SqliteLedger:
             self._pruned_at = now
             await self.in_thread(lambda connection: database.prune(connection, now))
 
-    async def apply(self, batch: Batch, now: float) -> list[Outcome] | None:
-        def post(connection: sqlite3.Connection) -> list[Outcome] | None:
+    async def apply(self, batch: Batch, now: float) -> list[LedgerOutcome] | None:
+        def post(connection: sqlite3.Connection) -> list[LedgerOutcome] | None:
             connection.execute("BEGIN IMMEDIATE")
             with connection:
                 transaction = Transaction(connection, now)

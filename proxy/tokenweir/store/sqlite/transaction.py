@@ -11,9 +11,9 @@ from tokenweir.store.entries import (
     Batch,
     Entry,
     Grant,
+    LedgerOutcome,
     LongReservation,
     LongSettlement,
-    Outcome,
     Reservation,
     SessionAccount,
     Settlement,
@@ -38,7 +38,7 @@ class Transaction:
         self._books = Books(connection, now)
         self._holds = Holds(connection, self._books, now)
 
-    def apply(self, batch: Batch) -> list[Outcome] | None:
+    def apply(self, batch: Batch) -> list[LedgerOutcome] | None:
         if not self._execute(_ADVANCE_WRITER, (batch.writer, batch.number, self._now)).rowcount:
             return None
         outcomes = [self._post(entry) for entry in batch.entries]
@@ -49,26 +49,26 @@ class Transaction:
         self._holds.charge_lapsed()
         self._books.write()
 
-    def _post(self, entry: Entry) -> Outcome:
+    def _post(self, entry: Entry) -> LedgerOutcome:
         if entry.kind == "reserve":
             return self._reserve(entry)
         if entry.kind == "settle":
             return self._settle(entry)
         if entry.kind == "read":
-            return Outcome(self._books.read(entry.accounts))
+            return LedgerOutcome(self._books.read(entry.accounts))
         if entry.kind == "read_rate":
             used = self._books.used(entry.team, "requests", entry.requests_per_minute)
-            return Outcome([], wait_seconds=used * 60 / entry.requests_per_minute)
+            return LedgerOutcome([], wait_seconds=used * 60 / entry.requests_per_minute)
         if entry.kind == "renew":
             self._holds.renew(entry)
-            return Outcome([])
+            return LedgerOutcome([])
         if entry.kind == "reserve_long":
             return self._reserve_long(entry)
         if entry.kind == "settle_long":
             return self._settle_long(entry)
         return self._grant(entry)
 
-    def _reserve(self, call: Reservation) -> Outcome:
+    def _reserve(self, call: Reservation) -> LedgerOutcome:
         books, team = self._books, call.team
         used_requests = call.requests_per_minute and books.used(team, "requests", call.requests_per_minute)
         used_tokens = call.tokens_per_minute and books.used(team, "tokens", call.tokens_per_minute)
@@ -90,7 +90,7 @@ class Transaction:
                     books.add(account.book, account.member, books.keep_until(account))
         return outcome
 
-    def _settle(self, entry: Settlement) -> Outcome:
+    def _settle(self, entry: Settlement) -> LedgerOutcome:
         books = self._books
         if self._holds.undo(entry.hold_id) and entry.tokens_per_minute:
             used = books.used(entry.team, "tokens", entry.tokens_per_minute)
@@ -100,9 +100,9 @@ class Transaction:
                 spent = amount_of(entry.counts, account.unit)
                 books.add(account.book, account.member, books.keep_until(account), spent=spent)
             books.add_to_totals(entry.day, entry.row, entry.counts)
-        return Outcome(books.read(entry.accounts))
+        return LedgerOutcome(books.read(entry.accounts))
 
-    def _reserve_long(self, entry: LongReservation) -> Outcome:
+    def _reserve_long(self, entry: LongReservation) -> LedgerOutcome:
         busy = None
         for index, check in enumerate(entry.checks):
             outcome = self._reserve(check)
@@ -116,24 +116,24 @@ class Transaction:
         for part in entry.parts:
             self._holds.take(part, 0)
             self._holds.mark_long(entry.tenant, part.hold_id, entry.name)
-        return Outcome([])
+        return LedgerOutcome([])
 
-    def _settle_long(self, entry: LongSettlement) -> Outcome:
+    def _settle_long(self, entry: LongSettlement) -> LedgerOutcome:
         query = "SELECT settler FROM long_settlements WHERE id = ?"
         if earlier := self._execute(query, (entry.hold_id,)).fetchone():
-            return Outcome([], Verdict.OK if earlier[0] == entry.settler else Verdict.UNCHANGED)
+            return LedgerOutcome([], Verdict.OK if earlier[0] == entry.settler else Verdict.UNCHANGED)
         values = (entry.hold_id, entry.settler, self._now, orjson.dumps(entry))
         self._execute("INSERT INTO long_settlements VALUES (?, ?, ?, ?)", values)
         for settlement in entry.settlements:
             self._settle(settlement)
             self._holds.unmark_long(settlement.hold_id)
-        return Outcome([])
+        return LedgerOutcome([])
 
-    def _grant(self, entry: Grant) -> Outcome:
+    def _grant(self, entry: Grant) -> LedgerOutcome:
         books, account = self._books, entry.account
         (before,) = books.read((account,))
         if before.granted + entry.amount < 0:
-            return Outcome([before], Verdict.UNCHANGED)
+            return LedgerOutcome([before], Verdict.UNCHANGED)
         books.add(account.book, account.member, books.keep_until(account), granted=entry.amount)
         self._execute("INSERT INTO top_ups VALUES (?, ?)", (entry.owner, entry.record))
-        return Outcome(books.read((account,)))
+        return LedgerOutcome(books.read((account,)))

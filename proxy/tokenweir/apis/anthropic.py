@@ -7,6 +7,7 @@ from typing import Any, Literal
 from tokenweir.apis.anthropic_reply import MessagesReply
 from tokenweir.apis.cloud_paths import VERTEX_CLAUDE_COUNT, is_vertex_path
 from tokenweir.apis.fields import (
+    THINKING_TYPES,
     as_list,
     as_object,
     as_text,
@@ -38,7 +39,6 @@ from tokenweir.prompt import (
 )
 
 _CONTENT = ("content",)
-THINKING_TYPES = ("thinking", "redacted_thinking")
 _CLIENT_TOOL_PREFIXES = ("bash_", "text_editor_", "computer_", "memory_")
 _CLAUDE_CODE_DEVICE = re.compile(r'(?:\{"device_id": ?"|user_)([0-9a-f]{64})["_]')
 _COUNTED_FIELDS = ("model", "messages", "system", "tools", "tool_choice", "thinking", "output_config")
@@ -95,11 +95,6 @@ class AnthropicMessages(WireApi):
         if type(prompt.body["messages"]) is not list:
             return super().apply(prompt, edits)
         kept = self.edited_messages(prompt, edits)
-        for at in edits.thinking_removed:
-            blocks = [
-                b for b in as_list(kept[at]["content"]) if as_object(b).get("type") not in THINKING_TYPES
-            ]
-            kept[at] = {**kept[at], "content": blocks}
         return {
             **prompt.body,
             "messages": [kept[at] for at in _system_after_user(prompt.messages, list(kept))],

@@ -84,13 +84,7 @@ class BedrockConverse(WireApi):
     def apply(self, prompt: Prompt, edits: Edits) -> Json:
         if type(prompt.body.get("messages")) is not list:
             return prompt.body
-        kept = self.edited_messages(prompt, edits)
-        for at in edits.thinking_removed:
-            blocks = [
-                block for block in as_list(kept[at]["content"]) if "reasoningContent" not in as_object(block)
-            ]
-            kept[at] = {**kept[at], "content": blocks}
-        return {**prompt.body, "messages": _alternating(kept)}
+        return {**prompt.body, "messages": _alternating(self.edited_messages(prompt, edits))}
 
     def text_block(self, text: str) -> Json:
         return {"text": text}

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
-from tokenweir.apis.anthropic import THINKING_TYPES
-from tokenweir.apis.fields import as_list, as_object
+from tokenweir.apis.fields import as_list, as_object, is_thinking_block
 from tokenweir.prompt import Json, Prompt, Thinking, ToolCall
 
 _MARK = "cache_control"
@@ -83,9 +82,8 @@ def _markable(content: Any, last: int) -> Iterator[int]:
     blocks = _as_blocks(content)
     for at in reversed(range(min(last + 1, len(blocks)))):
         block = as_object(blocks[at])
-        is_reasoning = block.get("type") in THINKING_TYPES or "reasoningContent" in block
         is_blank = type(text := block.get("text")) is str and not text.strip()
-        if block and not (is_reasoning or is_blank or block.get("defer_loading")):
+        if block and not (is_thinking_block(block) or is_blank or block.get("defer_loading")):
             yield at
 
 

@@ -9,6 +9,8 @@ from typing import Any
 
 from tokenweir.prompt import Json, JsonPath, Media, MediaKind, Part, Text, Unknown
 
+THINKING_TYPES = ("thinking", "redacted_thinking")
+
 # Far above any real count, and small enough that sums of them fit the ledger's integers.
 _LARGEST_COUNT = 10**9
 
@@ -65,6 +67,17 @@ def lowered_caps(container: Json, names: Iterable[str], cap: int) -> Json:
     """Each cap that `container` gives, at no more than `cap`."""
     given = (name for name in names if container.get(name) is not None)
     return {name: min(as_count(container[name]) or cap, cap) for name in given}
+
+
+def is_thinking_block(block: Any) -> bool:
+    """Whether a block of a message is Claude's thinking, as Messages or Converse spells it."""
+    return type(block) is dict and (block.get("type") in THINKING_TYPES or "reasoningContent" in block)
+
+
+def without_thinking(message: Json) -> Json:
+    return message | {
+        "content": [each for each in as_list(message["content"]) if not is_thinking_block(each)]
+    }
 
 
 def text_part(value: Any, path: JsonPath | None) -> Part:

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from tokenweir.apis.anthropic import THINKING_TYPES
-from tokenweir.apis.fields import as_list, as_object, as_text
+from tokenweir.apis.fields import as_list, as_object, as_text, without_thinking
 from tokenweir.apis.wire import WireApi
 from tokenweir.jsoncodec import check_value_count, top_level
 from tokenweir.prompt import Json
@@ -106,12 +105,8 @@ def _responses_item(item: Json) -> Json | None:
 def _claude_message(message: Json) -> Json | None:
     if type(content := message.get("content")) is not list:
         return message
-    blocks = [block for block in content if not _is_thinking(as_object(block))]
-    return message | {"content": blocks} if blocks or not content else None
-
-
-def _is_thinking(block: Json) -> bool:
-    return block.get("type") in THINKING_TYPES or "reasoningContent" in block
+    stripped = without_thinking(message)
+    return stripped if stripped["content"] or not content else None
 
 
 def _unsigned(message: Json) -> Json:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
-from tokenweir.apis.fields import as_list, lowered_caps
+from tokenweir.apis.fields import as_list, lowered_caps, without_thinking
 from tokenweir.apis.reply import Reply
 from tokenweir.catalog.model import Model
 from tokenweir.config import Vendor
@@ -46,12 +46,13 @@ class WireApi(ABC):
         return {**prompt.body, self.conversation_field: kept if is_list else kept[0]}
 
     def edited_messages(self, prompt: Prompt, edits: Edits) -> dict[int, Any]:
-        """The messages that stay, by position, with their replacements and notes."""
+        """The messages that stay, by position, with their edits made."""
         kept = {at: message.raw for at, message in enumerate(prompt.messages) if at not in edits.dropped}
         replaced: dict[int, dict[JsonPath, Replacement]] = {}
         for (at, path), value in edits.replaced.items():
             replaced.setdefault(at, {})[path] = value
         kept |= {at: self.edited(kept[at], changes) for at, changes in replaced.items()}
+        kept |= {at: without_thinking(kept[at]) for at in edits.thinking_removed}
         return kept | {at: self.with_note(kept[at], note) for at, note in edits.notes.items()}
 
     def text_block(self, text: str) -> Json:

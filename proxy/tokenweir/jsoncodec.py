@@ -1,7 +1,6 @@
 """JSON in and out, such that what we count is what the upstream reads."""
 
 import codecs
-import contextlib
 import gc
 import json
 from typing import Any, NoReturn
@@ -41,10 +40,11 @@ def _parse_if_compact(raw: bytes) -> Any:
     """
     if b'": ' in raw[:64]:
         return None
-    with contextlib.suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
-        if orjson.dumps(body := orjson.loads(raw)) == raw:
-            return body
-    return None
+    try:
+        body = orjson.loads(raw)
+        return body if orjson.dumps(body) == raw else None
+    except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+        return None
 
 
 def check_value_count(raw: bytes, max_values: int) -> None:

@@ -51,6 +51,19 @@ async def test_the_timeout_is_for_silence_not_for_the_whole_stream(start_proxy, 
     assert (await proxy.post(STREAMED)).raw.endswith(PLAIN_STREAM)
 
 
+async def test_a_stream_that_falls_silent_is_ended_and_pays_for_what_arrived(start_proxy, provider):
+    team = {"budgets": [{"tokens": 1_000_000, "per": "day"}]}
+    proxy = await start_proxy(team=team, upstream={"silence_timeout_seconds": 0.5})
+    provider.then(stream(*[chat_chunk(" word"), 0.1] * 8, asyncio.Event()))
+    async with proxy.open(STREAMED) as reply:
+        await reply.content.readexactly(len(chat_chunk(" word")) * 8)
+        with pytest.raises(aiohttp.ClientPayloadError):
+            await reply.content.read()
+    await eventually(provider.hung_up.is_set)
+    assert await proxy.spent() == 9 + 8
+    await proxy.reaches(1, "requests_total", outcome="upstream_timeout")
+
+
 async def test_hanging_up_closes_the_upstream_and_is_charged_once(start_proxy, provider):
     proxy = await start_proxy(team={"budgets": [{"tokens": 1_000_000, "per": "day"}]})
     provider.then(stream(chat_chunk(" word") * 50, asyncio.Event()))

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import ssl
+import time
 import urllib.request
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -34,7 +35,13 @@ class UpstreamReply:
         self._response = response
         self._content = response.content
         self._refusal_for = refusal_for
+        self._waiting_since: float | None = None  # for the next chunk
+        self._silence_timer: asyncio.TimerHandle | None = None
         protocol = response.connection.protocol if response.connection else None
+        if protocol is not None and (silence_seconds := protocol.read_timeout):
+            # aiohttp would set a new timer for each chunk, which is a tenth of what a chunk costs.
+            protocol.read_timeout = None
+            self._fail_if_silent(silence_seconds)
         self._connection_closed = None if protocol is None else protocol.closed
         if self._connection_closed:
             self._connection_closed.add_done_callback(self._fail_if_unfinished)
@@ -47,18 +54,32 @@ class UpstreamReply:
 
     async def next_chunk(self) -> bytes:
         """The next bytes of the body; none at its end. Raises Refusal if it breaks off or falls silent."""
+        self._waiting_since = time.monotonic()
         try:
             return await self._content.readany()
         except _FAILURES as error:
             if unread := self._read_before(error):
                 return unread
             raise self._refusal_for(error) from None
+        finally:
+            self._waiting_since = None
 
     def close(self) -> None:
         """Returns the connection to the pool, or closes it if the reply was not read to its end."""
+        if self._silence_timer:
+            self._silence_timer.cancel()
         if self._connection_closed:
             self._connection_closed.remove_done_callback(self._fail_if_unfinished)
         self._response.release()
+
+    def _fail_if_silent(self, seconds: float) -> None:
+        """Fails a read that has waited so long, or else looks again when one could have."""
+        left_seconds = seconds - (time.monotonic() - self._waiting_since if self._waiting_since else 0)
+        if left_seconds > 0:
+            loop = asyncio.get_running_loop()
+            self._silence_timer = loop.call_later(left_seconds, self._fail_if_silent, seconds)
+        else:
+            self._content.set_exception(aiohttp.SocketTimeoutError())
 
     def _fail_if_unfinished(self, _: object) -> None:
         """aiohttp closes a connection whose chunked framing is broken, but leaves its reader waiting."""

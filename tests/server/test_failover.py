@@ -297,7 +297,7 @@ async def test_a_model_is_refused_in_another_api_than_its_targets(start, provide
 
 
 async def test_a_stream_that_falls_silent_after_its_opening_rests_its_target(start, providers, monkeypatch):
-    monkeypatch.setattr("tokenweir.server.relay._OPENING_SECONDS", 0.05)
+    monkeypatch.setattr("tokenweir.server.sending._OPENING_SECONDS", 0.05)
     proxy = await start("east", "west", east={"silence_timeout_seconds": 0.3})
     providers.east.default = stream(chat_chunk(""), asyncio.Event())
     with pytest.raises(aiohttp.ClientPayloadError):
@@ -322,7 +322,10 @@ TOO_LONG = error(
 
 async def test_a_first_target_that_the_budget_cannot_pay_for_is_left_out(start):
     proxy = await start(DEAR, CHEAP, team=CENT)
-    assert served(await proxy.post(ALIASED | {"max_tokens": 100})) == (200, "east", 1)
+    sent = ALIASED | {"max_tokens": 100}
+    foreseen = json.loads((await proxy.post(sent, headers=DRY)).raw)
+    assert (foreseen["upstream"], foreseen["action"]) == ("east", "forward")
+    assert served(await proxy.post(sent)) == (200, "east", 1)
 
 
 async def test_a_prompt_is_trimmed_if_the_target_with_room_for_it_is_too_dear(start):

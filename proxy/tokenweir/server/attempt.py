@@ -9,11 +9,12 @@ from tokenweir.apis.meter import ReplyMeter
 from tokenweir.apis.overflow import TooLong, read_too_long
 from tokenweir.budgets.demand import Charge
 from tokenweir.config.models import Cloud
-from tokenweir.errors import Refusal
+from tokenweir.errors import Code, Refusal
 from tokenweir.jsoncodec import encode
 from tokenweir.planning.plan import Plan
 from tokenweir.server.phases import Phase
 from tokenweir.upstreams.client import Handshake, UpstreamReply
+from tokenweir.upstreams.credentials import NoCredentials
 from tokenweir.upstreams.outcomes import Outcome, outcome_of_error, status_of_event
 
 _ERROR_BYTES = 4096  # of a provider's error, that are read for its cause
@@ -27,7 +28,7 @@ class Attempt(Struct):
     meter: ReplyMeter
     started: float = field(default_factory=time.monotonic)
     reply: UpstreamReply | Handshake | None = None  # once its headers have come
-    is_stream: bool = False
+    is_relayed: bool = False  # its reply goes to the caller as it arrives, and not as a whole
     unsent: bytes = b""  # not yet passed to the caller: a plain reply's body, or a stream's opening events
     first_token_seconds: float | None = None
     is_complete: bool = False  # the reply was read to its end
@@ -78,16 +79,21 @@ class Attempt(Struct):
         return outcome in (Outcome.OK, Outcome.BROKEN)
 
     def _outcome_of_refusal(self, reply: UpstreamReply | Handshake) -> Outcome:
-        outcome = outcome_of_error(reply.status, self.error_text, reply.headers.get("x-amzn-ErrorType", ""))
-        # The clouds get Claude's new fields later than Anthropic does.
-        is_claude_in_cloud = self.plan.api.vendor == "anthropic" and self.plan.model.provider in get_args(
-            Cloud
-        )
-        lacks_field = is_claude_in_cloud and "Extra inputs are not permitted" in self.error_text
-        return Outcome.UNSUPPORTED if outcome is Outcome.REJECTED and lacks_field else outcome
+        plan, aws_type = self.plan, reply.headers.get("x-amzn-ErrorType", "")
+        is_claude_in_cloud = plan.api.vendor == "anthropic" and plan.model.provider in get_args(Cloud)
+        return outcome_of_error(reply.status, self.error_text, aws_type, is_claude_in_cloud)
 
-    def fail(self, failure: Refusal, outcome: Outcome) -> None:
-        self.failure, self.failed_as = failure.without_frames(), outcome
+    def fail(self, failure: Refusal, has_begun: bool) -> None:
+        """Notes a failure of the connection or of a limit. `has_begun` says whether the reply had."""
+        self.failure = failure.without_frames()
+        if isinstance(failure, NoCredentials):
+            self.failed_as = Outcome.NO_CREDENTIALS
+        elif failure.code == Code.UPSTREAM_TIMEOUT:
+            self.failed_as = Outcome.TIMEOUT
+        elif has_begun or failure.code == Code.REPLY_TOO_LARGE:
+            self.failed_as = Outcome.BROKEN
+        else:
+            self.failed_as = Outcome.UNREACHABLE
 
     def note_first_token(self) -> None:
         if self.first_token_seconds is None and self.meter.has_output:

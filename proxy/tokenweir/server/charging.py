@@ -15,6 +15,7 @@ from tokenweir.planning.plan import Plan
 from tokenweir.server import phases
 from tokenweir.server.attempt import Attempt
 from tokenweir.server.call import Call
+from tokenweir.server.feedback import learn_from_reply
 from tokenweir.server.media_charging import media_attempt_charge, media_demand
 from tokenweir.token_costs import TokenCosts
 from tokenweir.upstreams.outcomes import Outcome
@@ -49,7 +50,7 @@ async def reserve_hold(call: Call, plan: Plan) -> Plan:
 async def move_hold(call: Call, plan: Plan) -> Plan:
     """Books the failed attempt to its own target, and then holds for another, as `reserve_hold` does."""
     _charge_last_attempt(call)
-    call.attempts[-1].is_stream = False  # should it stay the last, what has been read of it is its answer
+    call.attempts[-1].is_relayed = False  # should it stay the last, what has been read of it is its answer
     call.enter(phases.PREPARING)
     return await reserve_hold(call, plan)
 
@@ -72,7 +73,7 @@ def _charge_last_attempt(call: Call) -> None:
     if attempt.is_billed(call.phase):
         attempt.charge = (media_attempt_charge if attempt.plan.expected else _charge_for)(call, attempt)
         call.hold.charge(attempt.charge)
-        _learn_from_reply(call, attempt, attempt.charge.usage)
+        learn_from_reply(call, attempt, attempt.charge.usage)
 
 
 async def count_request(call: Call) -> None:
@@ -190,16 +191,3 @@ def _estimated_usage(call: Call, attempt: Attempt) -> Usage:
 def _charge_at_prices(call: Call, attempt: Attempt, usage: Usage, estimated: bool = False) -> Charge:
     catalog, reply_model = call.setup.planner.catalog, attempt.meter.reply.model
     return charges.charge_for(catalog, attempt.plan.model, usage, call.priced_at, reply_model, estimated)
-
-
-def _learn_from_reply(call: Call, attempt: Attempt, usage: Usage) -> None:
-    plan, reply = attempt.plan, attempt.meter.reply
-    if usage.price_context:
-        tiers = call.setup.planner.catalog.unasked_tiers
-        tiers.note_reply(plan.model.upstream, plan.surcharges.price_context, usage.price_context)
-    if reply.response_id:
-        inherited_tokens = max(0, usage.total_tokens - plan.unrepeated_tokens)
-        call.gateway.response_sizes.remember((call.principal.team, reply.response_id), inherited_tokens)
-    is_deployment = plan.model.provider == "azure" or (call.route.is_azure and not plan.target.entry)
-    if is_deployment and reply.model and plan.target.upstream:
-        call.setup.planner.catalog.learn_deployment(plan.target.upstream, plan.target.name, reply.model)

@@ -20,7 +20,7 @@ from tokenweir.server import phases
 from tokenweir.server.attempt import Attempt
 from tokenweir.server.call import Call
 from tokenweir.server.media_charging import charge_without_hold, media_attempt_charge
-from tokenweir.server.relay import meter_for, read_deferred
+from tokenweir.server.metering import meter_for, read_deferred
 from tokenweir.upstreams.client import UpstreamReply
 
 Body = bytes | AsyncIterator[bytes] | None

@@ -9,14 +9,16 @@ from tokenweir.server.call import Call
 from tokenweir.server.charging import settle_hold
 from tokenweir.server.conversations import remember_conversation
 from tokenweir.server.dry_run import answer_dry_run
+from tokenweir.server.feedback import remember_owner
 from tokenweir.server.gateway import Gateway
 from tokenweir.server.reading import identify_caller, read_request
 from tokenweir.server.realtime import relay_session
 from tokenweir.server.recording import record_call
-from tokenweir.server.relay import relay_stream, send_attempt
+from tokenweir.server.relay import relay_stream
 from tokenweir.server.responses import answer_failure, answer_with_reply
 from tokenweir.server.retries import plan_retry
-from tokenweir.server.routing import plan_request, remember_owner, reserve_affordable
+from tokenweir.server.routing import plan_request, reserve_affordable
+from tokenweir.server.sending import send_attempt
 from tokenweir.server.unmetered import relay_background, relay_unmetered
 
 
@@ -32,7 +34,7 @@ async def run_call(call: Call) -> web.StreamResponse:
         request = await read_request(call, call.route.api)
         plan = await plan_request(call, request)
         if call.is_dry_run:
-            return await answer_dry_run(call, plan, request.body_for(plan))
+            return await answer_dry_run(call, request, plan)
         if plan.refusal:
             raise plan.refusal
         if plan.traits.background:
@@ -44,7 +46,7 @@ async def run_call(call: Call) -> web.StreamResponse:
             while retry := await plan_retry(call, request, attempt):
                 attempt = await send_attempt(call, request, retry)
             await remember_owner(call, attempt)
-            if attempt.is_stream:
+            if attempt.is_relayed:
                 await relay_stream(call, request, attempt)
             elif plan.api.is_session and attempt.is_complete:
                 await relay_session(call, attempt)

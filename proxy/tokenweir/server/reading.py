@@ -1,13 +1,14 @@
 """The first steps of a call: who is calling, and what they ask for."""
 
 import time
+from dataclasses import replace
 from typing import get_args
 
 from aiohttp import web
 
 from tokenweir.apis.batch_routes import UPLOAD_CHUNK_PATH
 from tokenweir.apis.bedrock_reply import TIER_HEADER
-from tokenweir.apis.routes import find_route
+from tokenweir.apis.routes import Route, find_route
 from tokenweir.apis.sessions import session_in_headers
 from tokenweir.apis.wire import WireApi
 from tokenweir.budgets.request_rate import MIN_CHECKED_BYTES
@@ -17,7 +18,6 @@ from tokenweir.errors import Code, Refusal
 from tokenweir.planning.request import RawRequest
 from tokenweir.runtime.pending_request import PendingRequest
 from tokenweir.server.call import Call
-from tokenweir.server.routing import route_for_team
 from tokenweir.upstreams.headers import query_refusal
 
 _VERTEX_TIER_HEADER = "x-vertex-ai-llm-shared-request-type"
@@ -45,7 +45,7 @@ async def identify_caller(call: Call) -> None:
     # Any value but a plain "no" counts: a mistyped dry run must not spend money.
     call.is_dry_run = request.headers.get("x-tokenweir-dry-run", "").strip().lower() not in _NO
     if route.media_api:
-        call.route = route_for_team(call)
+        call.route = _route_for_team(call)
     query = request.rel_url.raw_query_string
     if query and (refusal := query_refusal(query, call.route.kind == "metered")):
         call.refuse_unless_observing(refusal)
@@ -78,6 +78,21 @@ async def read_request(call: Call, api: WireApi) -> PendingRequest:
     await request.parse()
     call.user, call.session = call.user or request.traits.user, request.traits.session
     return request
+
+
+def _route_for_team(call: Call) -> Route:
+    """A media route as this call has it: metered if the team's `allow_routes` says so. Raises Refusal."""
+    route, request = call.route, call.request
+    assert route.media_api is not None
+    if route.media_api.is_session and "call_id" in request.query:
+        return replace(route, group=None)  # it controls a call whose media bypasses the proxy
+    if not route.is_allowed_for(call.principal.settings):
+        return route
+    if route.media_api.is_session and not (
+        call.is_dry_run or web.WebSocketResponse().can_prepare(request).ok
+    ):
+        raise Refusal(Code.INVALID_REQUEST, "This route takes a WebSocket. Connect with ws:// or wss://.")
+    return replace(route, kind="metered", api=route.media_api)
 
 
 def _read_user_and_session(call: Call) -> None:

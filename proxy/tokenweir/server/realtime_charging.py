@@ -21,8 +21,8 @@ from tokenweir.prompt import Json
 from tokenweir.server.attempt import Attempt
 from tokenweir.server.call import Call
 from tokenweir.server.media_charging import charge_without_hold, media_charge, media_demand, response_demand
+from tokenweir.server.metering import meter_for
 from tokenweir.server.recording import record_call
-from tokenweir.server.relay import meter_for
 from tokenweir.usage import Usage
 
 _NOTHING = Expected(Usage(), Usage())

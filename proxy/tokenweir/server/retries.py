@@ -13,7 +13,8 @@ from tokenweir.runtime.pending_request import PendingRequest
 from tokenweir.server.attempt import Attempt
 from tokenweir.server.call import Call
 from tokenweir.server.charging import move_hold
-from tokenweir.server.routing import choose_plan, plan_for, plan_whole, remember_quirks, report_health
+from tokenweir.server.feedback import remember_quirks, report_health
+from tokenweir.server.routing import choose_plan, plan_for, plan_whole
 from tokenweir.upstreams.outcomes import Outcome
 
 _MOST_TARGETS = 3  # that one call tries

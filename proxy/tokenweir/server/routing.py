@@ -1,44 +1,24 @@
 """Chooses the target of a call's next attempt, and plans the request for it."""
 
 import math
-import time
-from collections.abc import Hashable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
-from aiohttp.web import WebSocketResponse
 from msgspec import structs
 
 from tokenweir.apis.fields import count_in
-from tokenweir.apis.routes import Route
-from tokenweir.catalog import is_glob
 from tokenweir.config.models import CLOUD_APIS
 from tokenweir.errors import Code, Refusal
 from tokenweir.planning.body import CountRequest
 from tokenweir.planning.correction import Correction
-from tokenweir.planning.plan import NO_HINTS, Hints, Plan
-from tokenweir.planning.request import Traits
+from tokenweir.planning.plan import Hints, Plan
 from tokenweir.planning.targets import Target
 from tokenweir.runtime.pending_request import PendingRequest
-from tokenweir.server.attempt import Attempt
 from tokenweir.server.call import Call
 from tokenweir.server.charging import reserve_hold
 from tokenweir.server.conversations import recall_conversation
-from tokenweir.store.owners import RESPONSE_SECONDS, Owner
+from tokenweir.server.feedback import known_hints
+from tokenweir.store.owners import Owner
 from tokenweir.upstreams.headers import without_parameter
-from tokenweir.upstreams.outcomes import Outcome, asked_rest_seconds
-
-
-def route_for_team(call: Call) -> Route:
-    """A media route as this call has it: metered if the team's `allow_routes` says so. Raises Refusal."""
-    route, request = call.route, call.request
-    assert route.media_api is not None
-    if route.media_api.is_session and "call_id" in request.query:
-        return replace(route, group=None)  # it controls a call whose media bypasses the proxy
-    if not route.is_allowed_for(call.principal.settings):
-        return route
-    if route.media_api.is_session and not (call.is_dry_run or WebSocketResponse().can_prepare(request).ok):
-        raise Refusal(Code.INVALID_REQUEST, "This route takes a WebSocket. Connect with ws:// or wss://.")
-    return replace(route, kind="metered", api=route.media_api)
 
 
 async def plan_request(call: Call, request: PendingRequest) -> Plan:
@@ -65,12 +45,20 @@ async def reserve_affordable(call: Call, request: PendingRequest, plan: Plan) ->
             call.gateway.budgets.request_rate.release(call, call.principal.team)
             return plan
         except Refusal as refusal:
-            call.targets = tuple(target for target in call.targets if target != plan.target)
-            if refusal.code not in (Code.BUDGET_EXHAUSTED, Code.MODEL_NOT_PRICED) or not call.targets:
+            if (other := await plan_after_refusal(call, request, plan, refusal)) is None:
                 raise
-            plan = await choose_plan(call, request, call.targets)
-            if plan.refusal:
-                raise
+            plan = other
+
+
+async def plan_after_refusal(
+    call: Call, request: PendingRequest, plan: Plan, refusal: Refusal
+) -> Plan | None:
+    """The plan for the next target, if the budgets refused this one for its price and another may do."""
+    call.targets = tuple(target for target in call.targets if target != plan.target)
+    if refusal.code not in (Code.BUDGET_EXHAUSTED, Code.MODEL_NOT_PRICED) or not call.targets:
+        return None
+    other = await choose_plan(call, request, call.targets)
+    return None if other.refusal else other
 
 
 async def eligible_targets(
@@ -136,63 +124,13 @@ async def plan_whole(
 
 async def plan_for(call: Call, request: PendingRequest, target: Target, hints: Hints | None = None) -> Plan:
     """Counts, trims and caps the request. Near the limit, the provider's own count replaces an estimate."""
-    hints = hints or _known_hints(call, request.traits, target)
+    hints = hints or known_hints(call, request.traits, target)
     plan = await request.plan(target, structs.replace(hints, cache_marks=()) if hints.cache_marks else hints)
     asking = None if call.is_dry_run else request.body_for(plan).count_request
     if asking and (tokens := await _provider_count(call, target, asking)):
         correction = Correction.from_count_route(tokens, plan.received)
         plan = await request.plan(target, structs.replace(plan.hints, correction=correction))
     return await recall_conversation(call, request, plan)
-
-
-async def remember_owner(call: Call, attempt: Attempt) -> None:
-    """Notes in the store which target made a response or a container, where a later call could not tell."""
-    plan, reply = attempt.plan, attempt.meter.reply
-    object_id = reply.response_id or reply.container_id
-    if not object_id or attempt.is_owner_known or not plan.traits.is_stored:
-        return
-    attempt.is_owner_known = True
-    upstream = plan.target.upstream or ""
-    is_elsewhere = upstream != call.setup.router.default_upstream(call.api, call.route.is_azure)
-    if len(plan.traits.targets) > 1 or (is_elsewhere and call.principal.settings.pass_through):
-        owner = Owner(upstream, plan.target.name)
-        await call.gateway.owners.remember(call.principal.team, object_id, owner, RESPONSE_SECONDS)
-
-
-def report_health(call: Call, attempt: Attempt) -> None:
-    """Rests the attempt's target, or ends its rest. A stream says nothing of it until there is output."""
-    target, health = attempt.plan.target, call.gateway.health
-    if target.entry is None:
-        return
-    outcome = attempt.outcome
-    if outcome.rests_target:
-        headers = attempt.reply.headers if attempt.reply else {}
-        is_typo = outcome is Outcome.MODEL_MISSING and is_glob(target.entry)
-        seconds = asked_rest_seconds(headers, attempt.error_text, time.time())
-        health.failed(target, attempt.started, seconds, is_typo)
-    elif outcome is Outcome.UNDER_WAY and attempt.meter.is_opening:
-        return
-    elif outcome is not Outcome.BROKEN:
-        health.succeeded(target, attempt.started)
-    health.end(call)
-
-
-def remember_quirks(call: Call, plan: Plan) -> None:
-    """Keeps what made an attempt succeed. Only then, so that no caller's error can teach the proxy."""
-    if plan.hints.quirks != NO_HINTS.quirks:
-        call.gateway.quirks.remember(_quirks_key(call, plan.traits, plan.target), plan.hints.quirks)
-
-
-def _known_hints(call: Call, traits: Traits, target: Target) -> Hints:
-    gateway, previous = call.gateway, traits.previous_response_id
-    stored_tokens = gateway.response_sizes.find((call.principal.team, previous)) if previous else None
-    quirks = gateway.quirks.find(_quirks_key(call, traits, target)) if gateway.quirks else None
-    return Hints(stored_tokens, quirks or NO_HINTS.quirks) if previous or quirks else NO_HINTS
-
-
-def _quirks_key(call: Call, traits: Traits, target: Target) -> Hashable:
-    api_version = call.request.query.get("api-version")
-    return target.upstream, target.name, call.route.path, api_version, traits.has_data_sources
 
 
 async def _provider_count(call: Call, target: Target, asking: CountRequest) -> int:

@@ -32,6 +32,7 @@ _WRONG_ROUTE = re.compile(
     r"|invalid beta flag|for the .anthropic-beta. header",
     re.IGNORECASE,
 )
+_UNKNOWN_FIELD = "Extra inputs are not permitted"  # the clouds get Claude's new fields later than Anthropic
 _NAMES_OBJECT = re.compile(
     r"previous.response|\bfile[-_]\w|\b(?:item|conversation|container|the file|bucket)\b|cached.?content"
     r"|storage\.objects",
@@ -76,7 +77,9 @@ class Outcome(Enum):
         self.rests_target = rests_target
 
 
-def outcome_of_error(status: int, error: str, aws_type: str = "") -> Outcome:
+def outcome_of_error(
+    status: int, error: str, aws_type: str = "", is_claude_in_cloud: bool = False
+) -> Outcome:
     """Which kind of refusal a provider's error is. Bedrock names it in a header, given as `aws_type`."""
     if status in (405, 501):
         return Outcome.UNSUPPORTED
@@ -102,7 +105,7 @@ def outcome_of_error(status: int, error: str, aws_type: str = "") -> Outcome:
         return Outcome.MODEL_MISSING
     if status == 404 and not is_about_request:
         return Outcome.MODEL_MISSING if _NAMES_MODEL.search(cause) else Outcome.UNSUPPORTED
-    return Outcome.REJECTED
+    return Outcome.UNSUPPORTED if is_claude_in_cloud and _UNKNOWN_FIELD in error else Outcome.REJECTED
 
 
 def _labels_and_message(error: str, aws_type: str) -> str:

@@ -12,10 +12,8 @@ from msgspec import structs
 from tokenweir.admin.playground.names import Named
 from tokenweir.apis.routes import find_route
 from tokenweir.auth.authenticator import Principal
-from tokenweir.budgets.amounts import worst_case_of
 from tokenweir.errors import Refusal
 from tokenweir.jsoncodec import encode
-from tokenweir.money import format_usd
 from tokenweir.planning.body import UpstreamBody
 from tokenweir.planning.plan import NO_HINTS, Hints, Plan
 from tokenweir.planning.planner import Planner
@@ -24,7 +22,7 @@ from tokenweir.planning.targets import Target
 from tokenweir.prompt import Json
 from tokenweir.runtime.pending_request import PendingRequest
 from tokenweir.server.call import Call
-from tokenweir.server.charging import demand_for
+from tokenweir.server.dry_run import Preview, preview
 from tokenweir.server.gateway import Gateway
 from tokenweir.server.routing import plan_request
 
@@ -47,19 +45,11 @@ class DryRun(NamedTuple):
     """What would happen to one request."""
 
     request: ParsedRequest
-    plan: Plan  # with the budgets' cap or refusal
+    preview: Preview
     body: UpstreamBody
-    max_cost_usd: str | None
-    is_capped_by_budget: bool
-    would: str | None  # what the budgets would do, for a team that only observes
-
-    def to_json(self) -> Json:
-        """The dry run's own answer, without the request."""
-        cap_tokens = self.plan.cap.written_tokens
-        return self.plan.to_json() | {"output_cap": cap_tokens, "max_cost_usd": self.max_cost_usd}
 
     def forwarded_text(self) -> str | None:
-        body = None if self.plan.refusal else self.body.render(self.plan)
+        body = None if self.preview.plan.refusal else self.body.render(self.preview.plan)
         return (body and body.removeprefix(codecs.BOM_UTF8).decode()) or None
 
 
@@ -82,25 +72,9 @@ class DryRunner:
         try:
             plan = await plan_request(call, request)
         except Refusal as refusal:  # such as a model that is served in another API; it can still be counted
-            plan = structs.replace((await request.plan(request.traits.targets[0], NO_HINTS)), refusal=refusal)
-        demand, cap, refusal_so_far, would = demand_for(call, plan), plan.cap, plan.refusal, None
-        if plan.traits.background and not call.route.is_listed_in(call.principal.settings.pass_through):
-            refusal_so_far = refusal_so_far or call.route.refusal()
-        if call.principal.team and not refusal_so_far:
-            try:
-                admission = await self._gateway.budgets.admission.preview(demand)
-                cap, would = admission.cap, admission.would
-            except Refusal as by_budget:
-                refusal_so_far = by_budget
-        worst_case = worst_case_of(demand)
-        return DryRun(
-            request.parsed,
-            structs.replace(plan.with_cap(cap), refusal=refusal_so_far),
-            request.body_for(plan),
-            format_usd(worst_case.nano_usd(cap.held_tokens)) if worst_case else None,
-            is_capped_by_budget=cap != plan.cap,
-            would=would,
-        )
+            plan = structs.replace(await request.plan(request.traits.targets[0], NO_HINTS), refusal=refusal)
+        previewed = await preview(call, request, plan)
+        return DryRun(request.parsed, previewed, request.body_for(previewed.plan))
 
     def _call(self, named: Named, api_name: str) -> Call:
         route, principal = find_route("POST", PATHS[api_name]), self._principal

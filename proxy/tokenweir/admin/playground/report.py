@@ -20,7 +20,7 @@ _PREVIEW_CHARACTERS = 120
 
 def model_report(paste: Paste, named: Named, run: DryRun, at: datetime, with_request: bool) -> Json:
     """A text's figures are those of `tokenweir count` or `compare`, and a request's those of its dry run."""
-    plan, prompt = run.plan, run.request.prompt
+    plan, prompt = run.preview.plan, run.request.prompt
     model = plan.model if paste.body is not None else named.planner.router.usual_model(named.name)
     counter = named.planner.counters.counter(model)
     report: Json = {}
@@ -39,11 +39,11 @@ def model_report(paste: Paste, named: Named, run: DryRun, at: datetime, with_req
         **doubt._asdict(),
         "is_tokenizer": named.is_tokenizer,
         "api": plan.api.name,
-        "plan": run.to_json(),
+        "plan": run.preview.to_json(),
         "limit_source": _limit_source(run),
         "requested_cap": prompt.output_cap,
         "cap_source": _cap_source(run),
-        "would": run.would,
+        "would": run.preview.would,
         "hidden_input": prompt.hidden_features,
         "runs": list(_runs(prompt, plan)),
         "split": None if counter.is_estimate or doubt.problem else _split(counter, texts),
@@ -51,17 +51,21 @@ def model_report(paste: Paste, named: Named, run: DryRun, at: datetime, with_req
 
 
 def _limit_source(run: DryRun) -> str | None:
-    if run.plan.input_limit is None:
+    if run.preview.plan.input_limit is None:
         return None
-    return "max_input_tokens" if run.plan.input_limit == run.request.raw.team.max_input_tokens else "model"
+    return (
+        "max_input_tokens"
+        if run.preview.plan.input_limit == run.request.raw.team.max_input_tokens
+        else "model"
+    )
 
 
 def _cap_source(run: DryRun) -> str | None:
     """What lowers the output cap, or sets one where the request has none."""
-    cap_tokens = run.plan.cap.written_tokens
+    cap_tokens = run.preview.plan.cap.written_tokens
     if cap_tokens is None or cap_tokens == run.request.prompt.output_cap:
         return None
-    if run.is_capped_by_budget:
+    if run.preview.is_capped_by_budget:
         return "budget"
     return "max_output_tokens" if cap_tokens == run.request.raw.team.max_output_tokens else "model"
 

@@ -2,9 +2,13 @@
 
 prometheus-client writes a scrape in one piece, from an object for each series. With 2,000 busy teams that
 takes seconds, and calls wait for the garbage collector meanwhile: see `bench.overhead --only scrapes`.
+Its locks also make an observation several times dearer, and only the event loop uses these.
 """
 
 import functools
+import itertools
+import math
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -23,18 +27,14 @@ class Family(NamedTuple):
 
     @classmethod
     def of(cls, metric: Metric) -> "Family":
-        series = (
-            (sample.name + labels_text(sample.labels), sample.value)
-            for sample in metric.samples
-            if not sample.name.endswith("_created")
-        )
+        series = ((sample.name + labels_text(sample.labels), sample.value) for sample in metric.samples)
         name = metric.name + "_total" * (metric.type == "counter")
         return cls(name, metric.type, metric.documentation, series)
 
     def lines(self) -> Iterator[str]:
         yield f"# HELP {self.name} {self.help}\n# TYPE {self.name} {self.kind}\n"
         for series, value in self.series:
-            yield f"{series} {floatToGoString(value)}\n"  # type: ignore[no-untyped-call]
+            yield f"{series} {_number(value)}\n"
 
 
 class Counter(defaultdict[tuple[str, ...], float]):
@@ -52,6 +52,37 @@ class Counter(defaultdict[tuple[str, ...], float]):
     def _series(self) -> Iterator[tuple[str, float]]:
         for values in list(self):  # calls add series while a scrape is under way
             yield self._template.format(*map(_escaped, values)), self[values]
+
+
+class Histogram:
+    """A histogram for each combination of its labels' values, in the order of their first use."""
+
+    def __init__(self, name: str, text: str, labels: tuple[str, ...], bounds: tuple[float, ...]) -> None:
+        self._name, self._help, self._labels = name, text, labels
+        self._bounds = (*bounds, math.inf)
+        self._buckets = defaultdict[tuple[str, ...], list[int]](lambda: [0] * len(self._bounds))
+        self._sums = defaultdict[tuple[str, ...], float](float, {} if labels else {(): 0})
+
+    def observe(self, value: float, *label_values: str) -> None:
+        self._buckets[label_values][bisect_left(self._bounds, value)] += 1
+        self._sums[label_values] += value
+
+    def family(self) -> Family:
+        return Family(self._name, "histogram", self._help, self._series())
+
+    def _series(self) -> Iterator[tuple[str, float]]:
+        for values in list(self._sums):
+            labels = dict(zip(self._labels, values, strict=True))
+            counts, total = list(itertools.accumulate(self._buckets[values])), self._sums[values]
+            for bound, count in zip(self._bounds, counts, strict=True):
+                yield f"{self._name}_bucket{labels_text(labels | {'le': _number(bound)})}", count
+            yield f"{self._name}_count{labels_text(labels)}", counts[-1]
+            yield f"{self._name}_sum{labels_text(labels)}", total
+
+
+def _number(value: float) -> str:
+    text: str = floatToGoString(value)  # type: ignore[no-untyped-call]
+    return text
 
 
 def labels_text(labels: Mapping[str, str]) -> str:

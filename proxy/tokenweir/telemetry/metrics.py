@@ -1,13 +1,12 @@
 """The Prometheus series. No caller can create them without bound."""
 
-import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from tokenweir.budgets.status import BudgetStatus
@@ -15,7 +14,7 @@ from tokenweir.config import Config
 from tokenweir.history.entries import LAPSED
 from tokenweir.money import NANO_PER_USD
 from tokenweir.samples import Sample
-from tokenweir.telemetry.exposition import Counter, Family, labels_text
+from tokenweir.telemetry.exposition import Counter, Family, Histogram, labels_text
 from tokenweir.telemetry.log import dropped_log_lines
 from tokenweir.telemetry.record import CallRecord, Forwarding, Spend
 
@@ -52,18 +51,18 @@ class Metrics:
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
         self._counters: list[Counter] = []
-        histogram = functools.partial(Histogram, namespace="tokenweir", registry=self._registry)
+        self._histograms: list[Histogram] = []
         spender = ("team", "model")
 
         def counter(name: str, text: str, labels: tuple[str, ...]) -> Counter:
             self._counters.append(Counter(f"tokenweir_{name}", text, labels))
             return self._counters[-1]
 
-        # `labels()` costs more than the observation does, so its results are kept.
-        def model_histogram(
-            name: str, text: str, buckets: tuple[float, ...]
-        ) -> "functools._lru_cache_wrapper[Histogram]":
-            return functools.cache(histogram(name, text, ("model",), buckets=buckets).labels)
+        def histogram(
+            name: str, text: str, bounds: tuple[float, ...], labels: tuple[str, ...] = ("model",)
+        ) -> Histogram:
+            self._histograms.append(Histogram(f"tokenweir_{name}", text, labels, bounds))
+            return self._histograms[-1]
 
         self._requests = counter("requests", "Requests, by how they ended.", (*spender, "outcome"))
         self._attempts = counter(
@@ -86,18 +85,16 @@ class Metrics:
         self._trims = counter("trimmed_requests", "Requests that were trimmed.", spender)
         self._trimmed = counter("trimmed_tokens", "Tokens that trimming removed.", spender)
         self._parts = counter("prompt_tokens", "Counted tokens, by part of the prompt.", (*spender, "part"))
-        self._count_ratio = model_histogram("count_ratio", "Billed input over counted input.", _RATIOS)
-        self._window = model_histogram("context_utilization_ratio", "Input over the model's window.", _SHARES)
-        self._upstream = model_histogram(
-            "upstream_duration_seconds", "The upstream's whole reply.", _LONG_SECONDS
-        )
-        self._first_token = model_histogram(
+        self._count_ratio = histogram("count_ratio", "Billed input over counted input.", _RATIOS)
+        self._window = histogram("context_utilization_ratio", "Input over the model's window.", _SHARES)
+        self._upstream = histogram("upstream_duration_seconds", "The upstream's whole reply.", _LONG_SECONDS)
+        self._first_token = histogram(
             "time_to_first_token_seconds", "A stream's first output.", _LONG_SECONDS
         )
         self._overhead = histogram(
-            "overhead_seconds", "Time that the proxy adds to a call.", buckets=_SHORT_SECONDS
+            "overhead_seconds", "Time that the proxy adds to a call.", _SHORT_SECONDS, ()
         )
-        self._wait = histogram("hold_wait_seconds", "Waits for other calls' holds.", buckets=_LONG_SECONDS)
+        self._wait = histogram("hold_wait_seconds", "Waits for other calls' holds.", _LONG_SECONDS, ())
 
         self._header_teams: set[str] = set()
         # How many series of each family have been scraped. New ones always come last.
@@ -129,22 +126,23 @@ class Metrics:
             self._marked[team, model] += 1
         if miss := record.cache_miss:
             self._misses[team, model, miss.cause] += (miss.nano_usd or 0) / NANO_PER_USD
-        if record.waited_seconds:
-            self._wait.observe(record.waited_seconds)
-        if record.overhead_seconds is not None:
-            self._overhead.observe(record.overhead_seconds)
-        for histogram, value in (
-            (self._count_ratio, spend.count_ratio if spend else None),
-            (self._window, forwarding.window_share if forwarding else None),
-            (self._upstream, record.upstream_seconds),
-            (self._first_token, record.first_token_seconds),
-        ):
-            if value is not None:
-                histogram(model).observe(value)
+        if forwarding and forwarding.window_share is not None:
+            self._window.observe(forwarding.window_share, model)
         if spend and record.outcome != LAPSED:  # its charge may be taken back, which no counter can follow
             self._observe_spend(spend, team, model)
             if forwarding:
                 self._observe_parts(forwarding, team, model)
+        self._observe_times(record, model)
+
+    def _observe_times(self, record: CallRecord, model: str) -> None:
+        if record.waited_seconds:
+            self._wait.observe(record.waited_seconds)
+        if record.overhead_seconds is not None:
+            self._overhead.observe(record.overhead_seconds)
+        if record.upstream_seconds is not None:
+            self._upstream.observe(record.upstream_seconds, model)
+        if record.first_token_seconds is not None:
+            self._first_token.observe(record.first_token_seconds, model)
 
     def _observe_spend(self, spend: Spend, team: str, model: str) -> None:
         usage = spend.usage
@@ -158,14 +156,18 @@ class Metrics:
         self._cost[team, model] += spend.cost_nano_usd / NANO_PER_USD
         self._savings[team, model] += spend.cache_savings_nano_usd / NANO_PER_USD
         self._estimates[team, model] += spend.estimated
+        if spend.count_ratio is not None:
+            self._count_ratio.observe(spend.count_ratio, model)
         if not spend.is_priced:
             self._unpriced[team, model] += 1
 
     def _observe_parts(self, forwarding: Forwarding, team: str, model: str) -> None:
         system, tools, media = forwarding.system_tokens, forwarding.tool_tokens, forwarding.media_tokens
         messages = max(0, forwarding.tokens - system - tools - media)
-        for part, tokens in (("system", system), ("tools", tools), ("media", media), ("messages", messages)):
-            self._parts[team, model, part] += tokens
+        self._parts[team, model, "system"] += system
+        self._parts[team, model, "tools"] += tools
+        self._parts[team, model, "media"] += media
+        self._parts[team, model, "messages"] += messages
 
     def families(self, scraper: str | None = None) -> Iterator[Family]:
         """Read each one's series before asking for the next.
@@ -173,8 +175,11 @@ class Metrics:
         `scraper` identifies a Prometheus. Its `increase()` cannot see a series' first value, so it first gets
         each series as zero. Anyone else always gets the current values.
         """
-        counters = (counter.family() for counter in self._counters)
-        families = itertools.chain(counters, map(Family.of, self._registry.collect()))
+        families = itertools.chain(
+            (counter.family() for counter in self._counters),
+            map(Family.of, self._registry.collect()),
+            (histogram.family() for histogram in self._histograms),
+        )
         if scraper is None:
             yield from families
             return

@@ -37,10 +37,8 @@ def start(start_proxy, server):
     return start
 
 
-def connect(proxy, path=PATH, **options):
-    return proxy.client.ws_connect(
-        proxy.url + path, headers={"Authorization": f"Bearer {TEAM_KEY}"}, **options
-    )
+def connect(proxy, path=PATH, key=TEAM_KEY, **options):
+    return proxy.client.ws_connect(proxy.url + path, headers={"Authorization": f"Bearer {key}"}, **options)
 
 
 async def until(socket, kind="response.done"):
@@ -107,6 +105,22 @@ async def test_a_spent_budget_ends_the_session_with_the_apis_own_error(start, se
     assert (server.responses, await proxy.spent()) == (3, 3 * RESPONSE_USD)
     await server.closed.wait()
     assert await handshake_status(proxy) == (429, "budget_exhausted")
+
+
+@pytest.mark.parametrize("by_provider", [False, True], ids=["asked for", "begun by the provider"])
+async def test_a_revoked_key_ends_its_session_between_two_responses(start, by_provider):
+    proxy = await start()
+    keys = proxy.handle.gateway.setup.issued_keys
+    issued = await keys.issue("search", "kiosk")
+    async with connect(proxy, key=issued.key) as socket:
+        await socket.send_json(CREATE)
+        await until(socket)
+        await keys.revoke("search", "kiosk")
+        await socket.send_json(
+            {"type": "test.send", "events": response_events("resp_2")} if by_provider else CREATE
+        )
+        assert await closing_error(socket) == ("invalid_key", 1008)
+    assert await proxy.spent() == (1 + by_provider) * RESPONSE_USD
 
 
 async def test_many_sessions_together_overshoot_by_one_response(start):

@@ -63,6 +63,11 @@ class Authenticator:
             return await self._identify_by_token(request, token, self._sign_in)
         raise self._unknown_key()
 
+    def check_key_again(self, request: web.Request, principal: Principal) -> None:
+        """Raises Refusal if the key that opened a connection has ended since. A token is not checked."""
+        if self._config.teams and not principal.user and self._identify_by_key(request) is None:
+            raise self._unknown_key()
+
     def _identify_by_key(self, request: web.Request) -> Principal | None:
         beside = request.headers.get("x-tokenweir-key")
         in_sdk_place = next(filter(None, map(self._find, _presented_keys(request))), None)

@@ -65,6 +65,7 @@ class SessionAccount:
         self._meter.read_sent(event)
         await self._check_transcriber()
         if event.get("type") == "response.create":
+            self._check_key()
             self._asked.append(await self._admit_response(may_wait=True))
 
     async def follow(self, event: Json) -> bool:
@@ -90,6 +91,7 @@ class SessionAccount:
         """Raises Refusal if the session may not go on after an event. A response under way may finish."""
         await self._check_transcriber()
         if is_charged and not self._meter.is_responding:
+            self._check_key()
             await self._check_budgets(self._model)
 
     def settle_unfinished(self) -> None:
@@ -114,6 +116,10 @@ class SessionAccount:
                 if may_wait or refusal.code != Code.BUDGET_BUSY:
                     raise
         return _Response(hold, time.monotonic())
+
+    def _check_key(self) -> None:
+        call = self._call
+        call.gateway.setup.authenticator.check_key_again(call.request, call.principal)  # after any reload
 
     async def _check_transcriber(self) -> None:
         """Raises Refusal unless the team may use the transcription model, and can pay for it."""

@@ -35,7 +35,7 @@ async def run(parts, litellm_folder, baseline):
 
 def main():
     parser = argparse.ArgumentParser(
-        "python -m bench.overhead", description="What the proxy costs. Takes ten minutes."
+        "python -m bench.overhead", description="What the proxy costs. Takes half an hour."
     )
     parser.add_argument("--only", choices=PARTS, action="append")
     parser.add_argument(

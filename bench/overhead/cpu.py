@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import random
 import statistics
+import time
 
 import orjson
 import psutil
@@ -17,6 +18,7 @@ from tests.support.proxy import CHAT
 ROUNDS = 21
 _SLOW_SUBJECTS_SHARE = 25  # LiteLLM gets this many times fewer requests
 _HISTORY_SECONDS = 1.1  # by when the history has written a round's last calls
+_IDLE_SECONDS = 5
 _writer = Writer()
 
 
@@ -70,19 +72,41 @@ def _on_its_own_core(subject):
         process.cpu_affinity(cores)
 
 
+def _cpu_seconds(subjects):
+    return {name: subject.cpu_seconds() for name, subject in subjects.items()}
+
+
+async def idle_shares(subjects):
+    """By subject: the share of a core that it uses with no request."""
+    before = _cpu_seconds(subjects)
+    await asyncio.sleep(_IDLE_SECONDS)
+    return {name: (after - before[name]) / _IDLE_SECONDS for name, after in _cpu_seconds(subjects).items()}
+
+
 async def compare(rig, subjects, path, make_bodies, count, **options):
-    """By subject: CPU seconds for a request, and all latencies."""
+    """By subject: CPU seconds for a request, and all latencies.
+
+    A subject idles for most of a round, while the others have their turns. That is no cost of its requests.
+    """
     cpu, latencies = {name: [] for name in subjects}, {name: [] for name in subjects}
-    for round in range(ROUNDS + 1):
-        same, before, measured = make_bodies(count), {}, {}
+
+    async def one_round():
+        same, measured = make_bodies(count), {}
+        started, before = time.monotonic(), _cpu_seconds(subjects)
         for name, subject in subjects.items():
             bodies = same[: max(8, count // _SLOW_SUBJECTS_SHARE)] if name == "LiteLLM" else same
-            before[name] = subject.cpu_seconds()
             with _on_its_own_core(subject):
                 _, measured[name] = await rig.load(subject, path, bodies, **options)
         await asyncio.sleep(_HISTORY_SECONDS)
-        for name, subject in subjects.items() if round else ():  # the first one warms up
-            cpu[name].append((subject.cpu_seconds() - before[name]) / len(measured[name]))
+        used = {name: after - before[name] for name, after in _cpu_seconds(subjects).items()}
+        return time.monotonic() - started, used, measured
+
+    await one_round()  # to warm up
+    idle = await idle_shares(subjects)
+    for _ in range(ROUNDS):
+        seconds, used, measured = await one_round()
+        for name in subjects:
+            cpu[name].append((used[name] - idle[name] * seconds) / len(measured[name]))
             latencies[name] += measured[name]
     return {name: statistics.median(each) for name, each in cpu.items()}, latencies
 
@@ -97,6 +121,7 @@ async def requests(rig):
     history = [*_writer.turns(99), _writer.question(470)]
     with contextlib.ExitStack() as stack:
         subjects = {"floor": rig.floor(), "Redis": rig.tokenweir(), "SQLite": rig.tokenweir("sqlite")}
+        subjects["Redis, no history"] = rig.tokenweir(history={"enabled": False})
         if rig.baseline:
             subjects[f"Redis, at {rig.baseline}"] = rig.tokenweir(commit=rig.baseline)
             subjects[f"SQLite, at {rig.baseline}"] = rig.tokenweir("sqlite", commit=rig.baseline)
@@ -137,6 +162,8 @@ async def requests(rig):
             "\nMemory after all that:",
             ", ".join(f"{name} {s.memory_mb():.0f} MB" for name, s in subjects.items()),
         )
+        idle = await idle_shares(subjects)
+        print("A core's share while idle:", ", ".join(f"{name} {share:.2%}" for name, share in idle.items()))
 
 
 async def _latency(rig, subjects):

@@ -186,11 +186,9 @@ def _tells_model(deployment: str, reply_model: str) -> bool:
 
 def _billed_with(usage: Usage, part: Usage) -> Usage:
     """Another model's part of a batch's item is at batch prices too."""
-    return (
-        structs.replace(part, price_context=(*part.price_context, BATCH))
-        if BATCH in usage.price_context
-        else part
-    )
+    if BATCH not in usage.price_context:
+        return part
+    return structs.replace(part, price_context=(*part.price_context, BATCH))
 
 
 def _bounded(name: str) -> str:

@@ -52,6 +52,7 @@ class CountCache(Generic[T_co]):
         """Makes a counter for one request, which raises `WouldBlock` past `allowance_chars` of new text."""
         new_chars = 0
 
+        # The quotes spare each request the building of that type.
         def count(piece: Any, compute: "Callable[[], Any] | None" = None, /) -> Any:
             nonlocal new_chars
             # Bytes hash like the text that spells them, so a structure gets a key of another kind.

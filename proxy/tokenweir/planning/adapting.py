@@ -32,10 +32,8 @@ def adapt_to_upstream(
     if upstream and upstream.drop_betas:
         members, dropped = without_betas(body.members, upstream.drop_betas)
         if dropped:
-            plan, body = (
-                structs.replace(plan, dropped_betas=dropped),
-                structs.replace(body, members=members, as_sent=None),
-            )
+            plan = structs.replace(plan, dropped_betas=dropped)
+            body = structs.replace(body, members=members, as_sent=None)
     quirks = plan.hints.quirks
     if (
         request.prompt.stream

@@ -46,11 +46,8 @@ async def send_attempt(call: Call, request: PendingRequest, plan: Plan) -> Attem
                 await _exchange(call, client, request, attempt, None)
     except TimeoutError:
         message = f"Upstream '{client.name}' gave no output within {first_byte_seconds:g} s. Retry."
-        attempt.failure, attempt.failed_as = (
-            Refusal(Code.UPSTREAM_TIMEOUT, message),
-            Outcome.FIRST_BYTE_TIMEOUT,
-        )
-        attempt.is_relayed = False
+        attempt.failure = Refusal(Code.UPSTREAM_TIMEOUT, message)
+        attempt.failed_as, attempt.is_relayed = Outcome.FIRST_BYTE_TIMEOUT, False
     except Refusal as failure:
         # Where the call could go elsewhere, a stream that is lost in its opening has not begun.
         attempt.is_relayed = attempt.is_relayed and len(plan.traits.targets) == 1

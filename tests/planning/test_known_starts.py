@@ -44,6 +44,9 @@ def planned(planner, api, body, model, team=CONFIG.team_defaults, spaced=False, 
         "refusal": str(plan.refusal),
         "conversation": None,
     }
+    # These two go by positions in a prompt that may have a gap. The outline has the reasoning too.
+    for name in ("received", "forwarded"):
+        facts[name] = structs.replace(facts[name], reasoning={}, progress=None)
     if plan.conversation:
         outline = plan.conversation.outline
         facts |= structs.asdict(outline)

@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 from dataclasses import replace
 
+import pytest
+
 from tests.budgets.calls import (
     ALL_TIME,
     PATIENT,
@@ -44,8 +46,17 @@ async def test_tiny_calls_pass_one_that_must_wait_anyway(store):
     assert await standing(budgets) == ("0.0005", "0.16024")
 
 
-async def test_a_steady_flow_of_small_calls_does_not_starve_a_large_one(store):
+@pytest.mark.parametrize("reply_seconds", [0, 0.01], ids=["quick store", "calls end while it answers"])
+async def test_a_steady_flow_of_small_calls_does_not_starve_a_large_one(store, reply_seconds, monkeypatch):
     budgets = await store.open(**BUDGET)
+    apply = budgets.store.ledger.apply
+
+    async def answer_late(batch, now):
+        outcomes = await apply(batch, now)
+        await asyncio.sleep(reply_seconds)
+        return outcomes
+
+    monkeypatch.setattr(budgets.store.ledger, "apply", answer_late)
     first, served = await budgets.admission.reserve(demand(500, 0)), 0
     large = await queue(budgets, demand(1_000, 0))
 

@@ -237,7 +237,7 @@ class AdmissionControl:
     def _settle(self, settlement: Settlement) -> Answer:
         del self._in_flight[settlement.hold_id]
         answer = self._submit_settlement(settlement)
-        self._queues.wake(settlement.accounts, settlement.hold_id)  # whoever wakes is queued behind this
+        self._queues.wake(settlement.accounts, settlement.hold_id, answer)  # whoever wakes is behind this
         return answer
 
     def _submit_settlement(self, settlement: Settlement) -> Answer:

@@ -6,8 +6,10 @@ in its way, no more pass, so it is not starved.
 
 import asyncio
 import contextlib
+import functools
 from dataclasses import dataclass, field
 
+from tokenweir.store.connection import Answer
 from tokenweir.store.decision import worst_case
 from tokenweir.store.entries import Account, LedgerOutcome, Reservation
 
@@ -36,6 +38,9 @@ class _Queue:
     @property
     def first(self) -> Place:
         return next(iter(self.places))
+
+    def forget_passed(self, hold_id: str, _: Answer) -> None:
+        self.passed.pop(hold_id, None)
 
     def let_pass(self, unspent: int, held: int) -> None:
         first, passed = self.first, sum(self.passed.values())
@@ -105,12 +110,13 @@ class WaitQueues:
         place.key = None
         place.turn.clear()
 
-    def wake(self, accounts: tuple[Account, ...], hold_id: str) -> None:
-        """Says that a hold on these accounts has ended."""
+    def wake(self, accounts: tuple[Account, ...], hold_id: str, settled: Answer) -> None:
+        """Says that a hold on these accounts has ended, and its settlement is on its way to the store."""
         if self._queues:
             for account in accounts:
                 if queue := self._queues.get((account.book, account.member)):
-                    queue.passed.pop(hold_id, None)
+                    # Until then, balances still include it, and it must not pass for an older hold.
+                    settled.add_done_callback(functools.partial(queue.forget_passed, hold_id))
                     queue.first.turn.set()
 
     async def wait_for_turn(self, place: Place, deadline: float) -> bool:

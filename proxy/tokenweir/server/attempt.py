@@ -9,12 +9,11 @@ from tokenweir.apis.meter import ReplyMeter
 from tokenweir.apis.overflow import TooLong, read_too_long
 from tokenweir.budgets.demand import Charge
 from tokenweir.config.models import Cloud
-from tokenweir.errors import Code, Refusal
+from tokenweir.errors import Refusal
 from tokenweir.jsoncodec import encode
 from tokenweir.planning.plan import Plan
 from tokenweir.server.phases import Phase
 from tokenweir.upstreams.client import Handshake, UpstreamReply
-from tokenweir.upstreams.credentials import NoCredentials
 from tokenweir.upstreams.outcomes import Outcome, outcome_of_error, status_of_event
 
 _ERROR_BYTES = 4096  # of a provider's error, that are read for its cause
@@ -83,17 +82,8 @@ class Attempt(Struct):
         is_claude_in_cloud = plan.api.vendor == "anthropic" and plan.model.provider in get_args(Cloud)
         return outcome_of_error(reply.status, self.error_text, aws_type, is_claude_in_cloud)
 
-    def fail(self, failure: Refusal, has_begun: bool) -> None:
-        """Notes a failure of the connection or of a limit. `has_begun` says whether the reply had."""
-        self.failure = failure.without_frames()
-        if isinstance(failure, NoCredentials):
-            self.failed_as = Outcome.NO_CREDENTIALS
-        elif failure.code == Code.UPSTREAM_TIMEOUT:
-            self.failed_as = Outcome.TIMEOUT
-        elif has_begun or failure.code == Code.REPLY_TOO_LARGE:
-            self.failed_as = Outcome.BROKEN
-        else:
-            self.failed_as = Outcome.UNREACHABLE
+    def fail(self, failure: Refusal, outcome: Outcome) -> None:
+        self.failure, self.failed_as = failure.without_frames(), outcome
 
     def note_first_token(self) -> None:
         if self.first_token_seconds is None and self.meter.has_output:

@@ -11,6 +11,7 @@ from tokenweir.server.feedback import remember_owner, report_health
 from tokenweir.server.metering import finish_reading, read_deferred
 from tokenweir.server.responses import begin_response, write_response
 from tokenweir.upstreams.client import UpstreamReply
+from tokenweir.upstreams.outcomes import outcome_of_failure
 
 
 async def relay_stream(call: Call, request: PendingRequest, attempt: Attempt) -> None:
@@ -37,7 +38,7 @@ async def relay_stream(call: Call, request: PendingRequest, attempt: Attempt) ->
             await remember_owner(call, attempt)  # if only the last event had the response's id
             await write_response(call, response, owed)
     except Refusal as failure:
-        attempt.fail(failure, has_begun=True)
+        attempt.fail(failure, outcome_of_failure(failure, has_begun=True))
     except (asyncio.CancelledError, ConnectionError):
         meter.catch_up()
         # SDKs hang up after the last event, when they have it all.

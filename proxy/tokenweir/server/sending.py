@@ -20,7 +20,7 @@ from tokenweir.server.reply_memory import SMALL_REPLY_BYTES
 from tokenweir.server.retries import can_fail_over, untried_targets
 from tokenweir.upstreams.client import UpstreamClient, UpstreamReply
 from tokenweir.upstreams.hosts import UpstreamRequest
-from tokenweir.upstreams.outcomes import Outcome
+from tokenweir.upstreams.outcomes import Outcome, outcome_of_failure
 
 # A model that thinks long must still show signs of life.
 _OPENING_SECONDS = 2
@@ -46,13 +46,13 @@ async def send_attempt(call: Call, request: PendingRequest, plan: Plan) -> Attem
                 await _exchange(call, client, request, attempt, None)
     except TimeoutError:
         message = f"Upstream '{client.name}' gave no output within {first_byte_seconds:g} s. Retry."
-        attempt.failure = Refusal(Code.UPSTREAM_TIMEOUT, message)
-        attempt.failed_as, attempt.is_relayed = Outcome.FIRST_BYTE_TIMEOUT, False
+        attempt.fail(Refusal(Code.UPSTREAM_TIMEOUT, message), Outcome.FIRST_BYTE_TIMEOUT)
+        attempt.is_relayed = False
     except Refusal as failure:
         # Where the call could go elsewhere, a stream that is lost in its opening has not begun.
         attempt.is_relayed = attempt.is_relayed and len(plan.traits.targets) == 1
         has_begun = attempt.is_relayed or (attempt.reply is not None and not plan.traits.stream)
-        attempt.fail(failure, has_begun)
+        attempt.fail(failure, outcome_of_failure(failure, has_begun))
     return attempt
 
 

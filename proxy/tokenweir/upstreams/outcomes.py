@@ -8,8 +8,10 @@ from enum import Enum
 
 from tokenweir.apis.fields import as_count, as_list, as_object, as_text
 from tokenweir.apis.overflow import read_too_long
+from tokenweir.errors import Code, Refusal
 from tokenweir.jsoncodec import parse_truncated
 from tokenweir.prompt import Json
+from tokenweir.upstreams.credentials import NoCredentials
 
 _LONGEST_REST_SECONDS = 86_400
 
@@ -75,6 +77,15 @@ class Outcome(Enum):
         self.label = label
         self.fails_over = fails_over
         self.rests_target = rests_target
+
+
+def outcome_of_failure(failure: Refusal, has_begun: bool) -> Outcome:
+    """Which ending a failure of the connection or of a limit is. `has_begun` says whether the reply had."""
+    if isinstance(failure, NoCredentials):
+        return Outcome.NO_CREDENTIALS
+    if failure.code == Code.UPSTREAM_TIMEOUT:
+        return Outcome.TIMEOUT
+    return Outcome.BROKEN if has_begun or failure.code == Code.REPLY_TOO_LARGE else Outcome.UNREACHABLE
 
 
 def outcome_of_error(

@@ -8,6 +8,7 @@ from tokenweir.apis.cache_marks import Block
 from tokenweir.apis.media.base import Expected
 from tokenweir.apis.wire import WireApi
 from tokenweir.catalog import Model, Surcharges
+from tokenweir.config import TeamSettings
 from tokenweir.conversations.memory import Recall
 from tokenweir.conversations.outline import Outline
 from tokenweir.counting.count import Count
@@ -87,6 +88,12 @@ class Plan(Struct, frozen=True):
         """Whether the prompt, as it was received, is too long for this target."""
         code = self.refusal.code if self.refusal else self.would
         return bool(self.removals) or code in ("trim", Code.CONTEXT_LENGTH_EXCEEDED)
+
+    def limit_source(self, team: TeamSettings) -> str | None:
+        """Whose limit `input_limit` is: "model", or the team's "max_input_tokens"."""
+        if self.input_limit is None:
+            return None
+        return "max_input_tokens" if self.input_limit == team.max_input_tokens else "model"
 
     def with_cap(self, cap: OutputCap) -> "Plan":
         """This plan with the cap that its hold covers, or less if the target has refused one so large."""

@@ -97,9 +97,6 @@ def _traceparent(call: Call) -> str | None:
 
 
 def _received(call: Call, plan: Plan) -> Received:
-    team_limit = call.principal.settings.max_input_tokens
-    is_teams = team_limit is not None and plan.input_limit == team_limit
-    limit_source = None if plan.input_limit is None else "max_input_tokens" if is_teams else "model"
     count = plan.received
     return Received(
         count.tokens,
@@ -107,7 +104,7 @@ def _received(call: Call, plan: Plan) -> Received:
         count.tool_tokens,
         count.media_tokens,
         plan.input_limit,
-        limit_source,
+        plan.limit_source(call.principal.settings),
     )
 
 

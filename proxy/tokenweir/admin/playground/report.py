@@ -40,7 +40,7 @@ def model_report(paste: Paste, named: Named, run: DryRun, at: datetime, with_req
         "is_tokenizer": named.is_tokenizer,
         "api": plan.api.name,
         "plan": run.preview.to_json(),
-        "limit_source": _limit_source(run),
+        "limit_source": plan.limit_source(run.request.raw.team),
         "requested_cap": prompt.output_cap,
         "cap_source": _cap_source(run),
         "would": run.preview.would,
@@ -48,16 +48,6 @@ def model_report(paste: Paste, named: Named, run: DryRun, at: datetime, with_req
         "runs": list(_runs(prompt, plan)),
         "split": None if counter.is_estimate or doubt.problem else _split(counter, texts),
     }
-
-
-def _limit_source(run: DryRun) -> str | None:
-    if run.preview.plan.input_limit is None:
-        return None
-    return (
-        "max_input_tokens"
-        if run.preview.plan.input_limit == run.request.raw.team.max_input_tokens
-        else "model"
-    )
 
 
 def _cap_source(run: DryRun) -> str | None:

@@ -39,7 +39,7 @@ class UpstreamReply:
         self._silence_timer: asyncio.TimerHandle | None = None
         protocol = response.connection.protocol if response.connection else None
         if protocol is not None and (silence_seconds := protocol.read_timeout):
-            # aiohttp would set a new timer for each chunk, which is a tenth of what a chunk costs.
+            # aiohttp would set a new timer for each chunk. This one is set again only when it expires.
             protocol.read_timeout = None
             self._fail_if_silent(silence_seconds)
         self._connection_closed = None if protocol is None else protocol.closed

@@ -147,9 +147,6 @@ class Span(Struct, frozen=True):
     media_kinds: frozenset[MediaKind] = frozenset()  # up to there
 
 
-_WHOLE = Span()
-
-
 class Prompt(Struct):
     """All that counting, trimming and pricing need to know of a request's body."""
 
@@ -160,7 +157,7 @@ class Prompt(Struct):
     shape: Literal["conversation", "completions", "embeddings"] = "conversation"
     system: Sequence[Part] = ()  # given beside the conversation; system messages are in `messages`
     tools: Sequence[Tool] = ()
-    tool_choice: ToolChoice = field(default_factory=ToolChoice)
+    tool_choice: ToolChoice = ToolChoice()
     output_schema: OutputSchema | None = None
 
     output_cap: int | None = None
@@ -182,7 +179,7 @@ class Prompt(Struct):
     previous_response_id: str | None = None
     hidden_input: Sequence[str] = ()  # names of the fields that add input the request does not show
     image_tool: ImageTool | None = None
-    span: Span = _WHOLE  # with a gap, a prompt can be counted but not edited
+    span: Span = Span()  # with a gap, a prompt can be counted but not edited
 
     @property
     def hidden_features(self) -> list[str]:

@@ -27,8 +27,8 @@ class Preview(Struct, frozen=True):
 
     plan: Plan  # with their cap or refusal
     max_cost_usd: str | None
-    is_capped_by_budget: bool = False
-    would: str | None = None  # what they would do, for a team that only observes
+    is_capped_by_budget: bool
+    would: str | None  # what they would do, for a team that only observes
 
     def to_json(self) -> Json:
         """The dry run's answer, without the request."""

@@ -76,7 +76,7 @@ def media_charge(catalog: Catalog, model: Model, used: Used, at: datetime, reply
     # Under a price by the unit, guessed tokens would only cloud the reports.
     by_units = charge_for(catalog, model, with_units(used.known, used.estimated), at, reply_model)
     is_by_unit = 0 < by_units.cost_nano_usd == estimated.cost_nano_usd
-    return structs.replace((by_units if is_by_unit else estimated), estimated=True)
+    return structs.replace(by_units if is_by_unit else estimated, estimated=True)
 
 
 def charge_without_hold(call: Call, model: Model, charge: Charge) -> None:

@@ -164,10 +164,8 @@ class Metrics:
     def _observe_parts(self, forwarding: Forwarding, team: str, model: str) -> None:
         system, tools, media = forwarding.system_tokens, forwarding.tool_tokens, forwarding.media_tokens
         messages = max(0, forwarding.tokens - system - tools - media)
-        self._parts[team, model, "system"] += system
-        self._parts[team, model, "tools"] += tools
-        self._parts[team, model, "media"] += media
-        self._parts[team, model, "messages"] += messages
+        for part, tokens in (("system", system), ("tools", tools), ("media", media), ("messages", messages)):
+            self._parts[team, model, part] += tokens
 
     def families(self, scraper: str | None = None) -> Iterator[Family]:
         """Read each one's series before asking for the next.

@@ -223,6 +223,35 @@ async def test_a_key_is_rotated_by_expiring_it_and_issuing_its_name_again(store,
     assert sorted(key.expired for key in await keys.list("search")) == [False, True]
 
 
+async def test_a_keys_use_is_listed_though_it_is_saved_while_the_list_is_read(store, clock, monkeypatch):
+    ledger = store.ledger()
+    budgets = await store.open(ledger=ledger)
+    keys, read_last_uses = budgets.issued_keys, ledger.key_details.last_uses
+
+    async def read_and_be_overtaken():
+        stored = await read_last_uses()
+        await budgets.keys.save_uses(at_once=True)
+        return stored
+
+    monkeypatch.setattr(ledger.key_details, "last_uses", read_and_be_overtaken)
+    keys.use(digest(await keys.issue("search", "web")))
+    assert [key.last_used_at.timestamp() for key in await keys.list()] == [clock()]
+
+
+async def test_a_keys_last_use_is_the_latest_whichever_replica_saves_first(store, clock):
+    here, there = await store.open(), await store.open()
+    sha256 = digest(await here.issued_keys.issue("search", "web"))
+    await eventually(lambda: owner(there.issued_keys.find(sha256)), Caller("search", "web"))
+    here.issued_keys.use(sha256)
+    await here.keys.save_uses(at_once=True)  # so its next save is not yet due
+    for replica in (here, there):
+        clock.now += 1
+        replica.issued_keys.use(sha256)
+    for replica in (there, here):
+        await replica.keys.save_uses(at_once=True)
+        assert [key.last_used_at.timestamp() for key in await here.issued_keys.list()] == [clock()]
+
+
 async def test_keys_need_a_configured_team_and_a_sound_name(store):
     budgets = await store.open(teams={"ads": {}})
     keys = budgets.issued_keys

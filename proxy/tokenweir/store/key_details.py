@@ -9,7 +9,8 @@ class KeyDetails(Protocol):
 
     async def last_uses(self) -> dict[str, float]: ...
 
-    async def put_last_uses(self, used_at: Mapping[str, float]) -> None: ...
+    async def put_last_uses(self, used_at: Mapping[str, float]) -> None:
+        """Keeps a later use that is already there."""
 
     async def report_keys(self) -> set[str]: ...
 

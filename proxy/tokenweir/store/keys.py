@@ -59,9 +59,11 @@ class KeyStore:
 
     async def read_details(self) -> tuple[dict[str, float], set[str]]:
         """When each key was last used, and which may read reports."""
+        unsaved = dict(self._unsaved_uses)  # first, since a save during the read takes them from memory
         last_uses = await self._store.query(lambda ledger: ledger.key_details.last_uses())
-        report_keys = await self._store.query(lambda ledger: ledger.key_details.report_keys())
-        return last_uses | self._unsaved_uses, report_keys
+        for sha256, at in unsaved.items():
+            last_uses[sha256] = max(at, last_uses.get(sha256, at))
+        return last_uses, await self._store.query(lambda ledger: ledger.key_details.report_keys())
 
     async def add(self, key: StoredKey, reports: bool = False) -> None:
         if reports:  # first, since it is the key's arrival that makes replicas read both again

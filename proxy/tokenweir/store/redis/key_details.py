@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from tokenweir.store.redis.client import Client
+from tokenweir.store.redis.scripts import KEY_USE
 
 _LAST_USES = "tokenweir:{directory}:key_uses"
 _REPORT_KEYS = "tokenweir:{directory}:report_keys"
@@ -18,7 +19,7 @@ class RedisKeyDetails:
         return {sha256: float(at) for sha256, at in (await self._client.call("HGETALL", _LAST_USES)).items()}
 
     async def put_last_uses(self, used_at: Mapping[str, float]) -> None:
-        await self._client.call_all([("HSET", _LAST_USES, *use) for use in used_at.items()])
+        await self._client.run(KEY_USE, [(1, _LAST_USES, *use) for use in used_at.items()])
 
     async def report_keys(self) -> set[str]:
         return set(await self._client.call("SMEMBERS", _REPORT_KEYS))

@@ -7,7 +7,7 @@ from tokenweir.store.sqlite.database import InThread, transaction
 
 _PUT_LAST_USE = (
     "INSERT INTO key_details (sha256, last_used_at) VALUES (?, ?) "
-    "ON CONFLICT DO UPDATE SET last_used_at = excluded.last_used_at"
+    "ON CONFLICT DO UPDATE SET last_used_at = max(excluded.last_used_at, coalesce(last_used_at, 0))"
 )
 _ALLOW_REPORTS = (
     "INSERT INTO key_details (sha256, reports) VALUES (?, 1) ON CONFLICT DO UPDATE SET reports = 1"

@@ -234,3 +234,21 @@ async def test_after_an_outage_no_hold_lapses_before_its_owner_can_renew_it(stor
 
     other.store.timing = replace(PATIENT, outage_grace_seconds=0)
     await eventually(lambda: standing(other), ("356", "0"))
+
+
+async def test_calls_that_are_a_turn_or_two_apart_share_one_write(store, monkeypatch):
+    ledger, holds_per_write = store.ledger(), []
+    budgets, apply = await store.open(ledger=ledger), ledger.apply
+
+    async def counting(batch, now):
+        holds_per_write.append(sum(entry.kind == "reserve" for entry in batch.entries))
+        return await apply(batch, now)
+
+    async def reserve_after(turns):
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        return await budgets.admission.reserve(demand())
+
+    monkeypatch.setattr(ledger, "apply", counting)
+    await asyncio.gather(*map(reserve_after, range(3)))
+    assert max(holds_per_write) == 3

@@ -21,6 +21,9 @@ _T = TypeVar("_T")
 
 # Bounds how long one batch occupies Redis, or the event loop with SQLite.
 MAX_BATCH_ENTRIES = 100
+# The turns of the event loop in which other calls can join a batch. On an idle loop they take microseconds.
+# They also keep SQLite, which answers without yielding, from holding the loop for batch after batch.
+_GATHERING_TURNS = 2
 _MAX_SPOOL_WAIT_SECONDS = 0.3
 _POLL_SECONDS = 0.1
 
@@ -91,7 +94,6 @@ class StoreConnection:
         queue = self._queues[shard]
         queue.waiting.append((entry, answer))
         if queue.sender is None or queue.sender.done():
-            # It starts on the loop's next turn, by when the other calls of this turn are queued too.
             queue.sender = loop.create_task(self._send_all(shard), name="tokenweir-batches")
         return answer
 
@@ -180,12 +182,12 @@ class StoreConnection:
     async def _send_all(self, shard: str) -> None:
         queue = self._queues[shard]
         while queue.waiting:
+            for _ in range(_GATHERING_TURNS):
+                await asyncio.sleep(0)
             if self._answers(shard):
                 await self._send(shard, queue)
             else:
                 await self._spool_queued(queue, [])
-            if queue.waiting:
-                await asyncio.sleep(0)  # SQLite answers without yielding
 
     async def _send(self, shard: str, queue: _Queue) -> None:
         taken = queue.waiting[:MAX_BATCH_ENTRIES]

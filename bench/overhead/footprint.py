@@ -8,10 +8,9 @@ _STARTS = 11
 
 async def start(rig):
     print(f"\nFrom the command to /readyz, and the memory a second later; the median of {_STARTS} starts")
-    commits = {"this tree": None} | ({rig.baseline: rig.baseline} if rig.baseline else {})
-    runs = {name: [] for name in commits}
+    runs = {name: [] for name in rig.commits}
     for _ in range(_STARTS):
-        for name, commit in commits.items():
+        for name, commit in rig.commits.items():
             with rig.tokenweir("sqlite", commit=commit) as proxy:
                 await asyncio.sleep(1)
                 runs[name].append((proxy.ready_seconds, proxy.memory_mb()))

@@ -1,6 +1,7 @@
 """Whether one caller can hurt another: huge prompts or scrapes beside small calls, and many streams."""
 
 import asyncio
+import contextlib
 import itertools
 import statistics
 import time
@@ -11,6 +12,7 @@ from tests.support.proxy import CHAT
 
 _HUGE_BYTES = 5_000_000
 _HUGE_AT_ONCE = 4
+_HUGE_ROUNDS = 7
 _STREAMS_AT_ONCE = 2000
 _STREAMS_IN_ALL = 20_000
 _BUSY_TEAMS = 2000
@@ -33,25 +35,43 @@ def _huge_prompts(writer):
     }
 
 
+async def _beside_huge(rig, proxy, bodies, writer):
+    """The latencies of small requests that are sent while `bodies` are served, and how long that takes."""
+    huge, small = asyncio.gather(*(rig.post(proxy, CHAT, body) for body in bodies)), []
+    while not huge.done():
+        small.append(await rig.post(proxy, CHAT, request_bytes([writer.question(950)])))
+        await asyncio.sleep(0.002)
+    return small, max(await huge)
+
+
 async def neighbours(rig):
-    print(f"\nSmall requests beside {_HUGE_AT_ONCE} prompts of 5 MB at once")
+    print(f"\nSmall requests beside {_HUGE_AT_ONCE} prompts of 5 MB at once, {_HUGE_ROUNDS} times")
     writer = Writer(1)
-    with rig.tokenweir() as proxy:
-        _, alone = await rig.load(proxy, CHAT, [request_bytes([writer.question(950)])] * 200, connections=1)
-        for name, make in _huge_prompts(writer).items():
-            bodies = [make() for _ in range(_HUGE_AT_ONCE)]
-            huge, small = asyncio.gather(*(rig.post(proxy, CHAT, body) for body in bodies)), []
-            while not huge.done():
-                small.append(await rig.post(proxy, CHAT, request_bytes([writer.question(950)])))
-                await asyncio.sleep(0.002)
-            worst_ms = (max(small) - statistics.median(alone)) * 1000
-            print(
-                f"  {name:<34} worst delay {worst_ms:4.0f} ms,"
-                f" p99 {percentile_ms(small, 99):3.0f} ms of {len(small):5} calls;"
-                f" the huge ones took {max(await huge):.1f} s",
-                flush=True,
-            )
-        print(f"  Memory with the counting processes running: {proxy.memory_mb():.0f} MB")
+    with contextlib.ExitStack() as stack:
+        proxies = {name: stack.enter_context(rig.tokenweir(commit=at)) for name, at in rig.commits.items()}
+        small = [request_bytes([writer.question(950)])] * 200
+        alone = {
+            name: (await rig.load(each, CHAT, small, connections=1))[1] for name, each in proxies.items()
+        }
+        for title, make in _huge_prompts(writer).items():
+            rounds = {name: [] for name in proxies}
+            for _ in range(_HUGE_ROUNDS):
+                bodies = [make() for _ in range(_HUGE_AT_ONCE)]
+                for name, proxy in proxies.items():
+                    rounds[name].append(await _beside_huge(rig, proxy, bodies, writer))
+            print(f"  {title}")
+            for name, measured in rounds.items():
+                latencies, huge_seconds = zip(*measured, strict=True)
+                worst_ms = [(max(each) - statistics.median(alone[name])) * 1000 for each in latencies]
+                print(
+                    f"    {name:<12} worst delay {statistics.median(worst_ms):3.0f} ms in the median round,"
+                    f" {max(worst_ms):3.0f} ms in all;"
+                    f" p99 {percentile_ms([*itertools.chain(*latencies)], 99):3.0f} ms;"
+                    f" the huge ones took {statistics.median(huge_seconds):.1f} s",
+                    flush=True,
+                )
+        for name, proxy in proxies.items():
+            print(f"  Memory of {name} with the counting processes running: {proxy.memory_mb():.0f} MB")
 
 
 async def streams(rig):

@@ -113,6 +113,11 @@ class Rig:
     litellm_folder: Path | None = None
     baseline: str | None = None  # a commit to compare with
 
+    @property
+    def commits(self):
+        """The versions to compare, by their names. None is the working tree."""
+        return {"this tree": None} | ({self.baseline: self.baseline} if self.baseline else {})
+
     @contextlib.contextmanager
     def _subject(self, command, port, ready_url, **options):
         started = time.monotonic()

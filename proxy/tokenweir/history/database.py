@@ -45,6 +45,9 @@ class Database(Protocol):
     def json_members(self, text: str) -> str:
         """SQL for the rows of `key` and `value` in an expression that holds a JSON object."""
 
+    def json_member(self, text: str, name: str) -> str:
+        """SQL for the value of one member of such an object, which is NULL if it has none of that name."""
+
     def json_items(self, text: str) -> str:
         """SQL for the rows of `value` in an expression that holds a JSON array."""
 

@@ -58,6 +58,9 @@ class PostgresDatabase:
     def json_members(self, text: str) -> str:
         return f"json_each_text(CAST({text} AS JSON))"
 
+    def json_member(self, text: str, name: str) -> str:
+        return f"CAST({text} AS JSON) ->> CAST({name} AS TEXT)"
+
     def json_items(self, text: str) -> str:
         return f"json_array_elements_text(CAST({text} AS JSON))"
 

@@ -70,6 +70,10 @@ class SqliteDatabase:
 
     json_items = json_members
 
+    def json_member(self, text: str, name: str) -> str:
+        """A JSON path would be quicker, but cannot spell a name with a quote in it."""
+        return f"(SELECT value FROM json_each({text}) WHERE key = {name})"
+
     def reading(self) -> contextlib.AbstractContextManager[None]:
         return self._transaction("BEGIN")
 

@@ -32,7 +32,7 @@ class TotalsQuery:
 
     def __init__(self, database: Database, zone: ZoneInfo, team: str | None) -> None:
         self.parameters: dict[str, str | int] = {}
-        self._json_members = database.json_members
+        self._database = database
         self._zone = zone
         self._scope = "" if team is None else f" AND team = {self._bind(team)}"
 
@@ -107,7 +107,7 @@ class TotalsQuery:
                 columns = "tag.key AS qualifier, tag.value AS name"
                 rows = f"SELECT tags, cost_nano_usd FROM {_CALLER_TABLES[unit]} WHERE {condition}"
                 sums = _grouped(rows, ("tags",), ("cost_nano_usd",))
-                source = f"({sums}) AS sums CROSS JOIN {self._json_members('tags')} AS tag"
+                source = f"({sums}) AS sums CROSS JOIN {self._database.json_members('tags')} AS tag"
             else:
                 columns = f"'' AS qualifier, {_DETAIL_COLUMNS[kind]} AS name"
                 source = f"{_CALLER_TABLES[unit]} WHERE {condition}"
@@ -143,7 +143,7 @@ class TotalsQuery:
         if not dimension.startswith(TAG_PREFIX):
             return _LASTING_COLUMNS.get(dimension) or _DETAIL_COLUMNS[dimension]
         tag = self._bind(dimension.removeprefix(TAG_PREFIX))
-        return f"COALESCE((SELECT value FROM {self._json_members('tags')} WHERE key = {tag}), '')"
+        return f"COALESCE({self._database.json_member('tags', tag)}, '')"
 
     def _parts(self, period: Period, units: Sequence[_Unit]) -> Iterator[tuple[_Unit | None, str]]:
         """Cuts a period into whole units and what is left, each with the condition that picks its rows."""

@@ -20,7 +20,8 @@ LINE_LIMITS: dict[str, Any] = {"max_line_size": 32 * 1024, "max_field_size": 32 
 
 _STDERR = 2
 _BACKLOG = 4096
-_SWITCH_SECONDS = 0.001  # how long a counting thread can keep the event loop from the interpreter lock
+# How long a thread can keep the event loop from the interpreter lock. A call waits for it dozens of times.
+_SWITCH_SECONDS = 0.00025
 
 
 async def listen(

@@ -182,6 +182,8 @@ class Rig:
             "127.0.0.1",
             "--port",
             port,
+            "--keepalive_timeout",  # by default it closes connections while the others have their turns
+            3600,
         ]
         ready_url = f"http://127.0.0.1:{port}/health/liveliness"
         return self._subject(command, port, ready_url, cwd=self.folder, env=os.environ | variables)

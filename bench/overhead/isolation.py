@@ -35,12 +35,19 @@ def _huge_prompts(writer):
     }
 
 
+async def _calls_beside(work, call):
+    """The latencies of `call`, which is made again and again until `work` is done."""
+    task, latencies = asyncio.ensure_future(work), []
+    while not task.done():
+        latencies.append(await call())
+        await asyncio.sleep(0.002)
+    return latencies
+
+
 async def _beside_huge(rig, proxy, bodies, writer):
     """The latencies of small requests that are sent while `bodies` are served, and how long that takes."""
-    huge, small = asyncio.gather(*(rig.post(proxy, CHAT, body) for body in bodies)), []
-    while not huge.done():
-        small.append(await rig.post(proxy, CHAT, request_bytes([writer.question(950)])))
-        await asyncio.sleep(0.002)
+    huge = asyncio.gather(*(rig.post(proxy, CHAT, body) for body in bodies))
+    small = await _calls_beside(huge, lambda: rig.post(proxy, CHAT, request_bytes([writer.question(950)])))
     return small, max(await huge)
 
 
@@ -117,12 +124,8 @@ async def scrapes(rig):
             reply.raise_for_status()
             return sum([len(piece) async for piece in reply.content.iter_any()])
 
-    async def calls_beside(work):
-        task, latencies = asyncio.ensure_future(work), []
-        while not task.done():
-            latencies.append(await rig.post(proxy, CHAT, bodies[0], headers[0]))
-            await asyncio.sleep(0.002)
-        return latencies
+    async def call():
+        return await rig.post(proxy, CHAT, bodies[0], headers[0])
 
     for store in ("sqlite", "redis"):
         with rig.tokenweir(store, teams=teams) as proxy:
@@ -134,8 +137,8 @@ async def scrapes(rig):
             seconds, cpu_seconds = time.perf_counter() - started, proxy.cpu_seconds() - cpu_before
             beside, alone = [], []
             for _ in range(_SCRAPES):
-                beside += await calls_beside(scrape())
-                alone += await calls_beside(asyncio.sleep(seconds))
+                beside += await _calls_beside(scrape(), call)
+                alone += await _calls_beside(asyncio.sleep(seconds), call)
             print(
                 f"  On {store}: {size_bytes / 1e6:.1f} MB in {seconds:.1f} s, with {cpu_seconds:.2f} s of CPU"
             )
